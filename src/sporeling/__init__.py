@@ -1,0 +1,27 @@
+"""sporeling: a deep-learning framework with MindSpore's API. It is independent of the MindSpore project."""
+
+import importlib
+from typing import Any
+
+from sporeling import composites as composites
+from sporeling import context as context
+from sporeling import nn as nn
+from sporeling import ops as ops
+from sporeling.common import *
+from sporeling.context import *
+from sporeling.tensor import Parameter as Parameter
+from sporeling.tensor import Tensor as Tensor
+from sporeling.transforms.gradients import *
+from sporeling.transforms.jit import *
+
+_LATE_PACKAGES = ("amp", "dataset", "experimental", "mindrecord", "mint", "numpy", "train")
+
+
+def __getattr__(name: str) -> Any:
+    """Import the rarer parts on first use, which keeps `import sporeling` quick."""
+    if name in _LATE_PACKAGES:
+        return importlib.import_module(f"sporeling.{name}")
+    for package in ("formats", "train") if not name.startswith("_") else ():
+        if name in (module := importlib.import_module(f"sporeling.{package}")).__all__:
+            return getattr(module, name)
+    raise AttributeError(f"module 'sporeling' has no attribute '{name}'")

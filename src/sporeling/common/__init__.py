@@ -1,0 +1,3 @@
+"""Dtypes, initializers and parameters."""
+
+__all__: list[str] = []

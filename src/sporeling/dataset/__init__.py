@@ -1,0 +1,3 @@
+"""Data pipelines."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Cells: layers, losses and optimizers."""
+
+__all__: list[str] = []

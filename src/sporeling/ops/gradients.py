@@ -1,0 +1,3 @@
+"""Gradient transforms, as operators."""
+
+__all__: list[str] = []

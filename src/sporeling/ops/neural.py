@@ -1,0 +1,3 @@
+"""Operators of neural networks."""
+
+__all__: list[str] = []

@@ -1,0 +1,1 @@
+"""Runs optimized graphs: a host executor, and the back ends that compile its segments."""

@@ -1,0 +1,46 @@
+"""How an operator is defined: a pure function on tensors, over primitives and other composites."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar
+
+from sporeling.ir import Node
+from sporeling.tensor.tape import active
+from sporeling.tensor.tensor import Tensor
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
+
+
+def composite(body: Callable[_P, _R]) -> Callable[_P, _R]:
+    """Record calls of `body` as one step.
+
+    The body sees symbolic tensors, and in PyNative mode runs only the first time that a call recurs. So it must be
+    pure: it reads no values, assigns to no tensor and uses only its arguments (tensors, hashable options, and tuples
+    and lists of those). It returns a tensor, or nested tuples and lists of them.
+    """
+
+    @functools.wraps(body)
+    def call(*args: _P.args, **kwargs: _P.kwargs) -> _R:
+        return active.tape.apply(body, args, kwargs)  # type: ignore[no-any-return]
+
+    return call
+
+
+def node_of(tensor: Tensor) -> Node:
+    """Inside a composite: the IR value of a tensor."""
+    if not isinstance(tensor, Tensor):
+        raise TypeError(f"The operand must be a Tensor, but got {type(tensor).__name__}.")
+    return active.tape.node_of(tensor)
+
+
+def tensor_of(node: Node) -> Tensor:
+    """Inside a composite: an IR value as a tensor."""
+    return Tensor._standing_for(node, active.tape)
+
+
+def build(function: Callable[..., Node], *operands: Tensor, **options: Any) -> Tensor:
+    """Inside a composite: apply a primitive, or a function on nodes, to tensors."""
+    return tensor_of(function(*map(node_of, operands), **options))

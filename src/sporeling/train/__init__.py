@@ -1,0 +1,3 @@
+"""High-level training."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Gradient transforms."""
+
+__all__: list[str] = []
