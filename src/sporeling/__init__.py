@@ -3,6 +3,7 @@
 import importlib
 from typing import Any
 
+from sporeling import compat as compat
 from sporeling import composites as composites
 from sporeling import context as context
 from sporeling import nn as nn
@@ -13,6 +14,8 @@ from sporeling.tensor import Parameter as Parameter
 from sporeling.tensor import Tensor as Tensor
 from sporeling.transforms.gradients import *
 from sporeling.transforms.jit import *
+
+__version__ = "2.10.0+sporeling.0.1.0"  # programs compare this with the versions of MindSpore
 
 _LATE_PACKAGES = ("amp", "dataset", "experimental", "mindrecord", "mint", "numpy", "train")
 
@@ -25,3 +28,6 @@ def __getattr__(name: str) -> Any:
         if name in (module := importlib.import_module(f"sporeling.{package}")).__all__:
             return getattr(module, name)
     raise AttributeError(f"module 'sporeling' has no attribute '{name}'")
+
+
+compat.add_module_paths()

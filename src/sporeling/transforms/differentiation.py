@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Self
+from typing import Any, Self
 
 from sporeling import primitives as p
 from sporeling.ir import Node
 from sporeling.tensor import Tensor, active, build, composite, node_of, tensor_of
+from sporeling.transforms.trees import map_tensors
 
 
 class Differentiation:
@@ -70,3 +71,14 @@ def _pull(
         parts = [part for x in values if (part := found[node_of(x)]) is not None]
         results.append(tensor_of(sum(parts[1:], parts[0]) if parts else p.zeros(values[0]._type)))
     return results
+
+
+def detached(tree: Any) -> Any:
+    """The same values, as constants to any `grad` that is open or may later be applied."""
+    tape = active.tape
+    return map_tensors(stop_gradient, tree) if tape.differentiating or tape.is_staging else tree
+
+
+@composite
+def stop_gradient(x: Tensor) -> Tensor:
+    return build(p.StopGradient(), x)

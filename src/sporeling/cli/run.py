@@ -1,0 +1,58 @@
+"""Run a script or a module, with sporeling standing in for `mindspore`."""
+
+from __future__ import annotations
+
+import argparse
+import functools
+import os
+import runpy
+import sys
+from pathlib import Path
+from types import TracebackType
+
+from sporeling import compat, set_context
+
+
+def register(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "sporeling run [--device D] SCRIPT|-m MODULE [ARGS]"
+    parser.add_argument("--device", metavar="D", help="the device to use, whichever the program asks for")
+    parser.add_argument("-m", dest="is_module", action="store_true", help="run a module, as `python -m` does")
+    parser.add_argument("program", nargs=argparse.REMAINDER, metavar="SCRIPT [ARGS]", help="the program to run")
+    parser.set_defaults(command=functools.partial(_run, parser))
+
+
+def _run(parser: argparse.ArgumentParser, options: argparse.Namespace) -> None:
+    argv = options.program[1:] if options.program[:1] == ["--"] else options.program
+    if not argv:
+        parser.error("name a script, or a module after -m")
+    if not options.is_module and not os.path.exists(argv[0]):
+        parser.error(f"there is no file '{argv[0]}'")
+    if options.device is not None:
+        os.environ["SPORELING_DEVICE"] = options.device
+        try:
+            set_context(device_target=options.device)
+        except ValueError as error:
+            parser.error(str(error))
+    compat.stand_in_for_mindspore()
+
+    sys.argv, sys.excepthook = argv, _report
+    if not sys.flags.safe_path:  # otherwise Python has put no folder of its own choice first
+        sys.path[0] = os.getcwd() if options.is_module else str(Path(argv[0]).resolve().parent)
+    if options.is_module:
+        runpy._run_module_as_main(argv[0])  # type: ignore[attr-defined]  # what `python -m` itself calls
+    else:
+        runpy.run_path(os.path.abspath(argv[0]), run_name="__main__")
+
+
+def _report(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
+    """Python's own report, less the frames that lead up to the program."""
+    while traceback is not None and _is_launcher(traceback):
+        traceback = traceback.tb_next
+    sys.__excepthook__(kind, error.with_traceback(traceback), traceback)
+
+
+def _is_launcher(traceback: TracebackType) -> bool:
+    names = traceback.tb_frame.f_globals
+    return (
+        names.get("__name__") in ("runpy", __name__, __package__) or names.get("main") is sys.modules[__package__].main
+    )
