@@ -1,3 +1,6 @@
-"""Files."""
+"""MindSpore's files."""
 
-__all__: list[str] = []
+from sporeling.formats import checkpoint
+from sporeling.formats.checkpoint import *
+
+__all__ = [*checkpoint.__all__]
