@@ -1,3 +1,13 @@
-"""Dtypes, initializers and parameters."""
+"""Dtypes, initializers, parameters and the global seed."""
 
-__all__: list[str] = []
+from sporeling.common import dtype, parameter, seed
+from sporeling.common import initializer as initializer
+from sporeling.common.dtype import *
+from sporeling.common.parameter import *
+from sporeling.common.seed import *
+from sporeling.tensor import Tensor as Tensor
+
+__all__ = ["dtype"]
+__all__ += dtype.__all__
+__all__ += parameter.__all__
+__all__ += seed.__all__

@@ -1,3 +1,14 @@
 """Cells: layers, losses and optimizers."""
 
-__all__: list[str] = []
+import importlib
+from typing import Any
+
+from sporeling.nn.cell import *
+from sporeling.nn.containers import *
+
+
+def __getattr__(name: str) -> Any:
+    """The metrics are also known here. They live in `train`, which is imported on first use."""
+    if not name.startswith("_") and name in (metrics := importlib.import_module("sporeling.train.metrics")).__all__:
+        return getattr(metrics, name)
+    raise AttributeError(f"module 'sporeling.nn' has no attribute '{name}'")
