@@ -3,6 +3,7 @@
 import importlib
 from typing import Any
 
+from sporeling import common as common
 from sporeling import compat as compat
 from sporeling import composites as composites
 from sporeling import context as context
@@ -12,10 +13,14 @@ from sporeling.common import *
 from sporeling.context import *
 from sporeling.tensor import Parameter as Parameter
 from sporeling.tensor import Tensor as Tensor
+from sporeling.transforms.custom import *
+from sporeling.transforms.differentiation import _no_grad as _no_grad
 from sporeling.transforms.gradients import *
+from sporeling.transforms.jacobians import *
 from sporeling.transforms.jit import *
+from sporeling.transforms.vmap import *
 
-__version__ = "2.10.0+sporeling.0.1.0"  # programs compare this with the versions of MindSpore
+__version__ = "2.10.0"  # of the API, since programs compare it with MindSpore's; the package has its own
 
 _LATE_PACKAGES = ("amp", "dataset", "experimental", "mindrecord", "mint", "numpy", "train")
 
@@ -24,6 +29,8 @@ def __getattr__(name: str) -> Any:
     """Import the rarer parts on first use, which keeps `import sporeling` quick."""
     if name in _LATE_PACKAGES:
         return importlib.import_module(f"sporeling.{name}")
+    if name in ("bool", "float", "int"):  # not globals, which a star import would put over the builtins
+        return getattr(common.dtype, name)
     for package in ("formats", "train") if not name.startswith("_") else ():
         if name in (module := importlib.import_module(f"sporeling.{package}")).__all__:
             return getattr(module, name)

@@ -5,13 +5,11 @@ from __future__ import annotations
 import argparse
 from collections.abc import Sequence
 
-from sporeling import __version__
 from sporeling.cli import run
 
 
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="sporeling", description="Run MindSpore programs on sporeling.")
-    parser.add_argument("--version", action="version", version=f"sporeling {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     run.register(commands.add_parser("run", help=run.__doc__, description=run.__doc__))
     options = parser.parse_args(argv)

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import argparse
+import builtins
 import functools
 import os
 import runpy
 import sys
+from importlib.machinery import SourceFileLoader
 from pathlib import Path
-from types import TracebackType
+from types import ModuleType, TracebackType
 
 from sporeling import compat, set_context
 
@@ -25,7 +27,7 @@ def _run(parser: argparse.ArgumentParser, options: argparse.Namespace) -> None:
     argv = options.program[1:] if options.program[:1] == ["--"] else options.program
     if not argv:
         parser.error("name a script, or a module after -m")
-    if not options.is_module and not os.path.exists(argv[0]):
+    if not options.is_module and not os.path.isfile(argv[0]):
         parser.error(f"there is no file '{argv[0]}'")
     if options.device is not None:
         os.environ["SPORELING_DEVICE"] = options.device
@@ -36,12 +38,21 @@ def _run(parser: argparse.ArgumentParser, options: argparse.Namespace) -> None:
     compat.stand_in_for_mindspore()
 
     sys.argv, sys.excepthook = argv, _report
+    sys.modules["__main__"] = ModuleType("__main__")
+    vars(sys.modules["__main__"])["__builtins__"] = builtins
     if not sys.flags.safe_path:  # otherwise Python has put no folder of its own choice first
         sys.path[0] = os.getcwd() if options.is_module else str(Path(argv[0]).resolve().parent)
     if options.is_module:
         runpy._run_module_as_main(argv[0])  # type: ignore[attr-defined]  # what `python -m` itself calls
     else:
-        runpy.run_path(os.path.abspath(argv[0]), run_name="__main__")
+        _run_script(os.path.abspath(argv[0]))
+
+
+def _run_script(path: str) -> None:
+    """Not `runpy.run_path`, which unregisters the script when its last line ends, though its threads may go on."""
+    loader = SourceFileLoader("__main__", path)
+    vars(sys.modules["__main__"]).update(__file__=path, __loader__=loader, __cached__=None)
+    exec(loader.source_to_code(loader.get_data(path), path), vars(sys.modules["__main__"]))
 
 
 def _report(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:

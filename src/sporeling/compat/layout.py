@@ -8,7 +8,7 @@ from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import ModuleType
 from typing import Any
 
-from sporeling.compat.table import MODULES
+from sporeling.compat.table import MODULES, RENAMED
 
 _PARENTS = {name.rpartition(".")[0] for name in MODULES}
 
@@ -26,6 +26,8 @@ def _extend(module: ModuleType) -> None:
     def find(attribute: str) -> Any:
         if f"{name}.{attribute}" in MODULES:
             return importlib.import_module(f"{name}.{attribute}")
+        if f"{name}.{attribute}" in RENAMED:
+            return getattr(module, RENAMED[f"{name}.{attribute}"])
         for source in map(importlib.import_module, MODULES.get(name, ())):
             if attribute == "__all__" and not hasattr(module, "__file__"):
                 return getattr(source, "__all__", None) or [x for x in dir(source) if not x.startswith("_")]

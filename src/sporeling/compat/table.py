@@ -3,6 +3,7 @@
 # A module path, and the modules in which its names are found ("" is the top level). Braces list alternatives. Where
 # sporeling has a real module of that path, the row supplies only what that module lacks.
 _ROWS: dict[str, tuple[str, ...]] = {
+    "log": ("compat.log",),
     "common.{api,tensor,parameter,seed,generator,sparse_tensor,mutable,lazy_inline,recompute,symbol}": ("",),
     "common.{hook_handle,jit_config,_decorator}": ("",),
     "nn.{cell,layer,loss,optim,wrap,grad,learning_rate_schedule,dynamic_lr}": ("nn",),
@@ -22,17 +23,23 @@ _ROWS: dict[str, tuple[str, ...]] = {
     "ops.function.grad.grad_func": ("ops",),
     "ops.composite.{base,clip_ops,math_ops,multitype_ops}": ("ops",),
     "train.{callback,model,metrics,dataset_helper,summary}": ("train",),
+    "train.summary.summary_record": ("train",),
     "train.callback.{_callback,_checkpoint,_loss_monitor,_time_monitor,_early_stop}": ("train",),
     "train.metrics.{metric,accuracy}": ("train",),
-    "train.serialization": ("formats", ""),
-    "train.{amp,loss_scale_manager}": ("amp",),
+    "train.serialization": ("formats", "train", ""),
+    "train.{amp,loss_scale_manager}": ("amp", "train"),
     "dataset.{engine,core}": ("dataset",),
-    "dataset.engine.{datasets,samplers}": ("dataset",),
+    "dataset.engine.{datasets,datasets_vision,datasets_text,datasets_standard_format,datasets_user_defined,samplers}": (
+        "dataset",
+    ),
     "dataset.core.config": ("dataset.config",),
     "dataset.vision.{c_transforms,py_transforms,transforms,utils}": ("dataset.vision",),
     "dataset.transforms.{c_transforms,py_transforms,transforms}": ("dataset.transforms",),
     "dataset.text.{transforms,utils}": ("dataset.text",),
 }
+
+# Names that MindSpore once had, and those that took their place.
+RENAMED = {"sporeling.ms_function": "jit", "sporeling.ms_class": "jit_class"}
 
 
 def _expand(pattern: str) -> list[str]:

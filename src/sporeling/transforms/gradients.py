@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
-from sporeling.tensor import Tensor
-from sporeling.transforms.differentiation import Differentiation, detached
-from sporeling.transforms.trees import map_tensors, tensors_in, with_tensors
+from sporeling.tensor import Tensor, node_of
+from sporeling.transforms import hooks
+from sporeling.transforms.differentiation import Differentiation, checked_gradients, detached, hooks_of, is_suspended
+from sporeling.transforms.jit import compiled_like
+from sporeling.transforms.trees import tensors_in, with_tensors
 
 __all__ = ["get_grad", "grad", "value_and_grad"]
 
@@ -17,50 +20,79 @@ Weights = Tensor | Sequence[Tensor] | None
 
 
 def grad(
-    fn: Function, grad_position: Positions = 0, weights: Weights = None, has_aux: bool = False, return_ids: bool = False
+    fn: Function,
+    grad_position: Positions = 0,
+    weights: Weights = None,
+    has_aux: bool = False,
+    return_ids: bool = False,
+    sens_param: bool = False,
 ) -> Function:
     """A function that gives the gradient of the sum of `fn`'s outputs, by the chosen arguments and weights.
 
-    With `has_aux` only the first output counts, and the others are returned after the gradient.
+    With `has_aux` only the first output counts, and the others are returned after the gradient. With `sens_param`
+    the function takes one more argument, which weights that sum.
     """
-    both = _value_and_grad("grad", fn, grad_position, weights, has_aux, return_ids)
-
-    def gradient(*args: Any, **kwargs: Any) -> Any:
-        value, found = both(*args, **kwargs)
-        return (found, tuple(value[1:])) if has_aux else found
-
-    return gradient
+    return _transformed("grad", fn, grad_position, weights, has_aux, return_ids, sens_param)
 
 
 def value_and_grad(
-    fn: Function, grad_position: Positions = 0, weights: Weights = None, has_aux: bool = False, return_ids: bool = False
+    fn: Function,
+    grad_position: Positions = 0,
+    weights: Weights = None,
+    has_aux: bool = False,
+    return_ids: bool = False,
+    sens_param: bool = False,
 ) -> Function:
     """Like `grad`, but the function returns `fn`'s outputs and then the gradient."""
-    return _value_and_grad("value_and_grad", fn, grad_position, weights, has_aux, return_ids)
+    return _transformed("value_and_grad", fn, grad_position, weights, has_aux, return_ids, sens_param)
 
 
-def _value_and_grad(
-    name: str, fn: Function, grad_position: Positions, weights: Weights, has_aux: bool, return_ids: bool
+def _transformed(
+    name: str,
+    fn: Function,
+    grad_position: Positions,
+    weights: Weights,
+    has_aux: bool,
+    return_ids: bool,
+    sens_param: bool,
 ) -> Function:
     if grad_position is None and weights is None:
         raise ValueError(f"For '{name}', 'grad_position' and 'weights' cannot both be None.")
-    check_flags(name, has_aux=has_aux, return_ids=return_ids)
-    positions = () if grad_position is None else checked_positions(name, grad_position)
-    listed = checked_weights(name, weights)
+    check_flags(name, has_aux=has_aux, return_ids=return_ids, sens_param=sens_param)
+    requested = () if grad_position is None else checked_positions(name, grad_position)
+    listed, is_one_weight = checked_weights(name, weights), isinstance(weights, Tensor)
 
-    def both(*args: Any, **kwargs: Any) -> Any:
-        check_arity(name, positions, args)
-        value, by_input, by_weight = differentiate(name, fn, args, kwargs, positions, listed, has_aux=has_aux)
+    def gradient(*args: Any, **kwargs: Any) -> Any:
+        args, sensitivity = split_sensitivity(name, args, kwargs) if sens_param else (args, None)
+        positions = tensor_positions(name, requested, args)
+        value, by_input, by_weight = differentiate(
+            name, fn, args, kwargs, positions, listed, has_aux=has_aux, sensitivity=sensitivity
+        )
         if return_ids:
             by_input = list(zip(positions, by_input, strict=True))
             by_weight = [(_name_of(weight), part) for weight, part in zip(listed, by_weight, strict=True)]
-        inputs = by_input[0] if len(by_input) == 1 else tuple(by_input)
-        if weights is None:
-            return value, inputs
-        parameters = by_weight[0] if isinstance(weights, Tensor) else tuple(by_weight)
-        return value, parameters if grad_position is None else (inputs, parameters)
+        found = alone_or_tuple(by_input)
+        if weights is not None:
+            parameters = by_weight[0] if is_one_weight else tuple(by_weight)
+            found = parameters if grad_position is None else (found, parameters)
+        if name == "value_and_grad":
+            return value, found
+        return (found, value[1:]) if has_aux else found
 
-    return both
+    options = name, grad_position, weights is None, is_one_weight, has_aux, return_ids, sens_param
+    return compiled_unless_hooked(fn, options, listed, gradient)
+
+
+def compiled_unless_hooked(fn: Function, options: Hashable, weights: Sequence[Tensor], gradient: Function) -> Function:
+    """`gradient`, compiled if `fn` would be. A hook on one of its tensors needs values, and so PyNative mode."""
+    compiled = compiled_like(fn, (options, *map(id, weights)), gradient)
+
+    @functools.wraps(compiled)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        is_hooked = hooks.any_on_tensors and any(map(hooks_of, tensors_in((args, weights))))
+        return (gradient if is_hooked else compiled)(*args, **kwargs)
+
+    return call
 
 
 def differentiate(
@@ -76,18 +108,44 @@ def differentiate(
 ) -> tuple[Any, list[Any], list[Any]]:
     """`fn`'s result, the gradient for each position, and that for each weight."""
     with Differentiation() as differentiation:
-        arguments = list(args)
-        for k in positions:
-            arguments[k] = map_tensors(differentiation.track, args[k])
-        for weight in weights:
-            differentiation.track_weight(weight)
-        value = fn(*arguments, **kwargs)
+        value = call_tracked(differentiation, fn, args, kwargs, positions, weights)
         outputs = tensors_in(split_aux(name, value)[0] if has_aux else value)
         seeds = [None] * len(outputs) if sensitivity is None else seeds_for(name, outputs, sensitivity)
-        found = iter(differentiation.pull(outputs, seeds))
+        parts = differentiation.pull(outputs, seeds)
+    if is_suspended():
+        value, parts = detached((value, parts))
     if has_aux:
         value = (value[0], *detached(value[1:]))
-    return value, [with_tensors(args[k], found) if tensors_in(args[k]) else () for k in positions], list(found)
+    found = iter(parts)
+    return value, [with_tensors(args[k], found) for k in positions], list(found)
+
+
+def call_tracked(
+    differentiation: Differentiation,
+    fn: Function,
+    args: Sequence[Any],
+    kwargs: dict[str, Any],
+    positions: Sequence[int],
+    weights: Sequence[Tensor],
+) -> Any:
+    """Call `fn`, with the tensors at `positions` and then the weights as the sources."""
+    originals = tensors_in([args[k] for k in positions])
+    tracked = list(map(differentiation.track, originals))
+    arguments, remaining = list(args), iter(tracked)
+    for k in positions:
+        arguments[k] = with_tensors(args[k], remaining)
+    for weight in weights:
+        differentiation.track_weight(weight)
+    before = list(map(node_of, tracked))
+    value = fn(*arguments, **kwargs)
+    for original, copy, node in zip(originals, tracked, before, strict=True):
+        if copy is not original and node_of(copy) is not node:
+            original._assign(copy)  # the function wrote to its argument
+    return value
+
+
+def alone_or_tuple(values: Sequence[Any]) -> Any:
+    return values[0] if len(values) == 1 else tuple(values)
 
 
 def split_aux(name: str, value: Any) -> tuple[Any, tuple[Any, ...]]:
@@ -96,18 +154,27 @@ def split_aux(name: str, value: Any) -> tuple[Any, tuple[Any, ...]]:
     return value[0], tuple(value[1:])
 
 
-def seeds_for(name: str, outputs: Sequence[Tensor], sensitivity: Any) -> list[Tensor]:
-    """One tensor for each output, from the tensors or numbers that the user gave."""
-    seeds = _as_tensors(sensitivity)
-    if len(seeds) != len(outputs):
-        raise ValueError(f"For '{name}', {len(outputs)} outputs need as many sensitivities, but got {len(seeds)}.")
-    return seeds
+def split_sensitivity(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[tuple[Any, ...], Any]:
+    """Takes the keyword `sens` out of `kwargs`, or else the last argument."""
+    if "sens" in kwargs:
+        return args, kwargs.pop("sens")
+    if not args:
+        raise TypeError(f"For '{name}' with sens_param=True, the call needs a sensitivity as its last argument.")
+    return args[:-1], args[-1]
 
 
-def _as_tensors(tree: Any) -> list[Tensor]:
+def seeds_for(name: str, values: Sequence[Tensor], given: Any) -> list[Tensor]:
+    """One tensor for each of `values`, from the nested tensors or numbers that the user gave."""
+    seeds = _leaves(given)
+    if len(seeds) != len(values):
+        raise ValueError(f"For '{name}', {len(values)} tensors need as many gradients, but got {len(seeds)}.")
+    return checked_gradients(name, seeds, values)
+
+
+def _leaves(tree: Any) -> list[Any]:
     if isinstance(tree, tuple | list | dict):
-        return [x for item in (tree.values() if isinstance(tree, dict) else tree) for x in _as_tensors(item)]
-    return [] if tree is None else [tree if isinstance(tree, Tensor) else Tensor(tree)]
+        return [x for item in (tree.values() if isinstance(tree, dict) else tree) for x in _leaves(item)]
+    return [] if tree is None else [tree]
 
 
 def check_flags(name: str, **flags: object) -> None:
@@ -125,12 +192,14 @@ def checked_positions(name: str, grad_position: object) -> tuple[int, ...]:
     return tuple(dict.fromkeys(positions))
 
 
-def check_arity(name: str, positions: Sequence[int], args: Sequence[Any]) -> None:
+def tensor_positions(name: str, positions: Sequence[int], args: Sequence[Any]) -> list[int]:
+    """The positions whose arguments hold tensors. As in MindSpore, the others get no entry."""
     if positions and max(positions) >= len(args):
-        raise IndexError(
+        raise RuntimeError(
             f"For '{name}', 'grad_position' names argument {max(positions)}, but the call has {len(args)} "
             "positional arguments."
         )
+    return [k for k in positions if tensors_in(args[k])]
 
 
 def checked_weights(name: str, weights: Any) -> tuple[Tensor, ...]:
