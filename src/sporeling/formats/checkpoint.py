@@ -131,14 +131,14 @@ def load_param_into_net(
 
     Unless `strict_load` is set, names may have an extra prefix, and precision may differ. On an error `net` is intact.
     """
-    if not hasattr(net, "parameters_and_names"):
+    if not hasattr(net, "parameters_dict"):
         raise TypeError(f"For 'load_param_into_net', 'net' must be a Cell, but got {type(net).__name__}.")
     if not isinstance(parameter_dict, Mapping):
         kind = type(parameter_dict).__name__
         raise TypeError(f"For 'load_param_into_net', 'parameter_dict' must be a dict, but got {kind}.")
     if remove_redundancy:
         raise ValueError("For 'load_param_into_net', 'remove_redundancy' is for parallel layouts, and is unsupported.")
-    targets = _parameters_of(net)
+    targets = net.parameters_dict()
     sources = {name: name for name in targets if name in parameter_dict}
     if not strict_load:
         sources |= _prefixed([n for n in targets if n not in sources], [n for n in parameter_dict if n not in sources])
@@ -168,19 +168,9 @@ def _path_for(caller: str, name: StrPath, format: str, key: bytes | None) -> Pat
     return Path(name).absolute()
 
 
-def _parameters_of(net: Any) -> dict[str, Any]:
-    """By their own names. One whose name is taken goes by its place in the network, so that it is not lost."""
-    parameters: dict[str, Any] = {}
-    for place, parameter in net.parameters_and_names():
-        name = place if parameters.get(parameter.name, parameter) is not parameter else parameter.name
-        while parameters.setdefault(name, parameter) is not parameter:
-            name += "_"
-    return parameters
-
-
 def _named_values(save_obj: Any) -> Mapping[str, Any]:
-    if hasattr(save_obj, "parameters_and_names"):
-        return _parameters_of(save_obj)
+    if hasattr(save_obj, "parameters_dict"):
+        return dict(save_obj.parameters_dict())
     if isinstance(save_obj, Mapping):
         return save_obj
     if not isinstance(save_obj, list | tuple) or not all(isinstance(item, Parameter | Mapping) for item in save_obj):
@@ -233,7 +223,7 @@ def _fitted(name: str, target: Tensor, value: Any, strict: bool) -> Tensor:
         )
     if value.dtype is not target.dtype and (strict or value.dtype.family != target.dtype.family):
         raise RuntimeError(
-            f"For 'load_param_into_net', '{name}' is {target.dtype} in the network, but {value.dtype} in the checkpoint."
+            f"For 'load_param_into_net', '{name}' is {target.dtype} in the network, but was saved as {value.dtype}."
         )
     if value.shape == target.shape and value.dtype is target.dtype:
         return value
