@@ -4,7 +4,18 @@ from __future__ import annotations
 
 import numpy as np
 
-__all__ = ["get_seed", "set_seed"]
+from sporeling.composites.random import Generator, default_generator, manual_seed
+
+__all__ = [
+    "Generator", "default_generator", "get_rng_state", "get_seed", "initial_seed", "manual_seed", "set_rng_state",
+    "set_seed",
+]  # fmt: skip
+
+initial_seed, get_rng_state, set_rng_state = (
+    default_generator.initial_seed,
+    default_generator.get_state,
+    default_generator.set_state,
+)
 
 _seed: int | None = None
 _streams: np.random.SeedSequence | None = None
@@ -19,6 +30,7 @@ def set_seed(seed: int) -> None:
         raise ValueError(f"For 'set_seed', the seed must not be negative, but got {seed}.")
     _seed, _streams = int(seed), np.random.SeedSequence(seed)
     np.random.seed(seed % 2**32)
+    manual_seed(_seed)
 
 
 def get_seed() -> int | None:

@@ -5,6 +5,12 @@ from typing import Any
 
 from sporeling.nn.cell import *
 from sporeling.nn.containers import *
+from sporeling.nn.dynamic_lr import *
+from sporeling.nn.layer import *
+from sporeling.nn.learning_rate_schedule import *
+from sporeling.nn.loss import *
+from sporeling.nn.optim import *
+from sporeling.nn.wrap import *
 
 
 def __getattr__(name: str) -> Any:

@@ -40,7 +40,7 @@ class _Members(MutableMapping[str, Any]):
         return value
 
     def __setitem__(self, name: str, value: Any) -> None:
-        self._cell._store(name, value)
+        self._cell._store_attribute(name, value)
 
     def __delitem__(self, name: str) -> None:
         delattr(self._cell, name)
@@ -55,12 +55,12 @@ class Cell(Compilable):
     training = False
     requires_grad = False
     param_prefix = ""
-    _precision: DType | None = None
+    _computing_dtype: DType | None = None
     _casts_parameters = True  # False for layers whose parameters stay in full precision under `to_float`
 
     def __init__(self, auto_prefix: bool = True, flags: dict[str, Any] | None = None) -> None:
         super().__init__()
-        vars(self).update(_auto_prefix=auto_prefix, _buffer_names={}, _flags={})
+        vars(self).update(_auto_prefix=auto_prefix, _buffer_names={}, _cell_flags={})
         if flags:
             self.add_flags(**flags)
 
@@ -76,7 +76,7 @@ class Cell(Compilable):
                 f"For '{self.cls_name}', '{name}' is a {'Cell' if isinstance(old, Cell) else 'Parameter'}, "
                 f"and cannot be replaced by a value of type {type(value).__name__}."
             )
-        self._store(name, value)
+        self._store_attribute(name, value)
 
     def _name_parameters_of(self, name: str, value: Cell | Parameter | ParameterTuple) -> None:
         if "_auto_prefix" not in vars(self):
@@ -92,7 +92,7 @@ class Cell(Compilable):
             for number, parameter in enumerate(unnamed, taken + 1):
                 parameter.name = f"{UNNAMED}${number}"
 
-    def _store(self, name: str, value: Any) -> None:
+    def _store_attribute(self, name: str, value: Any) -> None:
         """Every change of an attribute ends here."""
         note_change(self, name)
         if isinstance(value, Cell | Parameter) and vars(self).get(name) is None:
@@ -106,7 +106,7 @@ class Cell(Compilable):
 
     _auto_prefix: bool
     _buffer_names: dict[str, bool]  # whether each is persistent
-    _flags: dict[str, Any]
+    _cell_flags: dict[str, Any]
 
     @property
     def _cells(self) -> MutableMapping[str, Any]:
@@ -164,7 +164,7 @@ class Cell(Compilable):
         self._check_new_name(child_name, self._cells)
         if not isinstance(child_cell, Cell | None):
             raise TypeError(f"For '{self.cls_name}', a child must be a Cell, but got {type(child_cell).__name__}.")
-        self._store(child_name, child_cell)
+        self._store_attribute(child_name, child_cell)
 
     def apply(self, fn: Callable[[Cell], object]) -> Self:
         """Call `fn` on every cell below this one, children first, and then on this one."""
@@ -253,7 +253,7 @@ class Cell(Compilable):
         self._check_new_name(name, self._buffer_names)
         if not isinstance(tensor, Tensor | None):
             raise TypeError(f"For 'register_buffer', 'tensor' must be a Tensor, but got {type(tensor).__name__}.")
-        self._store(name, tensor)
+        self._store_attribute(name, tensor)
         self._buffer_names[name] = persistent
 
     def named_buffers(
@@ -327,12 +327,12 @@ class Cell(Compilable):
     def add_flags(self, **flags: Any) -> Self:
         """Set attributes. `fp16`, `bf16` and `fp32` choose the precision, as `to_float` does."""
         for name, value in flags.items():
-            if name not in self._flags or vars(self).get(name) is not value:  # else compiled code stays valid
-                self._flags[name] = value
-                self._store(name, value)
-                if name in _PRECISIONS and (value or self._precision is _PRECISIONS[name]):
-                    self._precision = _PRECISIONS[name] if value else None
-                    self._store("_forward", self._forward_in_precision)
+            if name not in self._cell_flags or vars(self).get(name) is not value:  # else compiled code stays valid
+                self._cell_flags[name] = value
+                self._store_attribute(name, value)
+                if name in _PRECISIONS and (value or self._computing_dtype is _PRECISIONS[name]):
+                    self._computing_dtype = _PRECISIONS[name] if value else None
+                    self._store_attribute("_forward", self._forward_in_precision)
         return self
 
     def add_flags_recursive(self, **flags: Any) -> Self:
@@ -342,7 +342,7 @@ class Cell(Compilable):
         return self
 
     def get_flags(self) -> dict[str, Any]:
-        return self._flags
+        return self._cell_flags
 
     def to_float(self, dst_type: DType) -> Self:
         """Compute in `dst_type`: inputs and parameters are cast on each call, and the parameters keep their dtype."""
@@ -360,7 +360,7 @@ class Cell(Compilable):
 
     def _forward_in_precision(self, *args: Any, **kwargs: Any) -> Any:
         """`_forward` with cast inputs, while cast copies stand in for this cell's own weights."""
-        dtype, members = self._precision, vars(self)
+        dtype, members = self._computing_dtype, vars(self)
         if dtype is None:
             return type(self)._forward(self, *args, **kwargs)
         weights = {name: x for name, x in members.items() if isinstance(x, Parameter) and self._casts_parameters}
@@ -383,7 +383,7 @@ class Cell(Compilable):
                     note_change(cell, name)
                     value._replace(self.cast_inputs(value, dtype))  # type: ignore[arg-type]
                 elif name in cell._buffer_names:
-                    cell._store(name, self.cast_inputs(value, dtype))  # type: ignore[arg-type]
+                    cell._store_attribute(name, self.cast_inputs(value, dtype))  # type: ignore[arg-type]
         return self
 
     def set_comm_fusion(self, fusion_type: int, recurse: bool = True) -> Self:

@@ -24,7 +24,7 @@ class _Container(Cell):
         self._check_new_name(name, self._cells)
         if self._auto_prefix:
             cell.update_parameters_name(f"{prefix}{name}.")
-        self._store(name, cell)
+        self._store_attribute(name, cell)
 
 
 class _Sequence(_Container):
@@ -32,8 +32,8 @@ class _Sequence(_Container):
         super().__init__(auto_prefix)
         self.cell_list: list[Cell] = []
 
-    def _store(self, name: str, value: Any) -> None:
-        super()._store(name, value)
+    def _store_attribute(self, name: str, value: Any) -> None:
+        super()._store_attribute(name, value)
         if isinstance(value, Cell):
             self._list_children()
 
@@ -66,7 +66,7 @@ class _Sequence(_Container):
             return self.cell_list[self._position(index)]
         part = SequentialCell() if isinstance(self, SequentialCell) else CellList()
         for position, (name, cell) in enumerate(list(self._cells.items())[index]):
-            part._store(str(position) if name.isdigit() else name, cell)  # their parameters keep their names
+            part._store_attribute(str(position) if name.isdigit() else name, cell)  # their parameters keep their names
         return part
 
     def __setitem__(self, index: int, cell: Cell) -> None:

@@ -1,0 +1,1 @@
+"""The operators of neural networks. The layers of `nn` and `mint.nn` are spellings of these."""

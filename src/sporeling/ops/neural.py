@@ -1,3 +1,0 @@
-"""Operators of neural networks."""
-
-__all__: list[str] = []
