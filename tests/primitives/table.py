@@ -8,7 +8,9 @@ import numpy as np
 from scipy import signal, special
 
 from sporeling import primitives as p
-from sporeling.ir import Constant, Graph, Node, SymbolicDim, dtypes, items
+from sporeling.ir import Constant, Graph, Node, SymbolicDim, constant, dtypes, items, placeholder
+from sporeling.ir.node import next_serial
+from sporeling.primitives import control, custom
 
 FLOATS = ("float32", "float64", "float16", "bfloat16")
 INTEGERS = ("int32", "int64", "int8", "int16", "uint8", "uint16", "uint32", "uint64")
@@ -309,6 +311,50 @@ def recurrence(reverse):
     )  # fmt: skip
 
 
-CONTROL = [recurrence(False), recurrence(True)]
+def branching(flag, a, b):
+    after = next_serial()
+    return control.branch(flag, [p.Sin()(a) * b], [a + p.Exp()(b)], after)
+
+
+def power(count, x):
+    """x ** count, by a loop that learns its length when it runs."""
+    starts, after = [count, p.full(x.type, 1)], next_serial()
+    left, total = (placeholder(start.type) for start in starts)
+    return control.loop(count > 0, starts, [left, total], [left > 1, left - 1, total * x], after)[1]
+
+
+def custom_sine(x):
+    """The forward part hides its derivative, so only the custom one can be right."""
+    backward = Graph.trace(lambda y, dy, x: [dy * p.Cos()(x)], [x.type] * 3)
+    return custom.CustomGradient(backward, 1)(p.StopGradient()(p.Sin()(x)), x, x)
+
+
+def foreign(x):
+    return custom.Foreign(lambda x: (np.asarray(x * x),), (x.type,))(x)
+
+
+def effect(x):
+    seen = []
+    return control.Effect(seen.append, "Effect")(constant(True, dtypes.bool_), x)
+
+
+TRUE, FALSE = np.array(True), np.array(False)
+CONTROL = [
+    recurrence(False),
+    recurrence(True),
+    Row(
+        branching,
+        lambda flag, a, b: np.sin(a) * b if flag else a + np.exp(b),
+        [[TRUE, (2, 3), (3,)], [FALSE, (2, 3), (3,)]],
+        FLOATS[:2],
+        label="If",
+    ),
+    Row(power, lambda n, x: x**n, [[np.array(3), (2, 3)], [np.array(0), (5,)]], FLOATS[:2], label="While"),
+    Row(control.Recall(), lambda stack, trip: stack[trip], [[(3, 2), np.array(1)]]),
+    Row(effect, lambda x: True, [[(2,)]], ("int32",), label="Effect"),
+    unary(custom.Afresh(), np.copy, ANY),
+    unary(custom_sine, np.sin, FLOATS, label="CustomGradient"),
+    unary(foreign, np.square, INTEGERS, label="Foreign"),
+]
 
 ROWS = [*ELEMENTWISE, *SOURCES, *MOVES, *REDUCTIONS, *INDEXING, *CONTRACTIONS, *WINDOWS, *WHOLES, *CONTROL]

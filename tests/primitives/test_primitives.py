@@ -1,4 +1,6 @@
-"""Every primitive against an outside oracle, compiled against interpreted, and by finite differences."""
+"""Every primitive against an outside oracle, compiled against interpreted, batched, and by finite differences."""
+
+import itertools
 
 import numpy as np
 import pytest
@@ -6,8 +8,9 @@ from primitives.harness import assert_close, compiled, random_array, widest
 from primitives.table import ROWS
 
 from sporeling import primitives as p
-from sporeling.ir import Abstract, Graph, Interpreter, Kind, dtypes, verify
+from sporeling.ir import Abstract, Graph, Interpreter, Kind, dtypes, placeholder, verify
 from sporeling.ir.node import PRIMITIVES
+from sporeling.transforms.batching import Lane, batch, spread
 
 rows = pytest.mark.parametrize("row", ROWS, ids=str)
 AWKWARD = [np.nan, np.inf, -np.inf, 0.0, -0.0, 1.0, -1.0, 0.5, -2.5, 1e-30, 3e4, -100.0]
@@ -46,7 +49,7 @@ def assert_compiles_alike(row, calls):
 
 def primitives_in(graph):
     nested = [name for node in graph.nodes for region in node.prim.regions for name in primitives_in(region)]
-    return {node.prim.name for node in [*graph.inputs, *graph.nodes]}.union(nested)
+    return {type(node.prim).__name__ for node in [*graph.inputs, *graph.nodes]}.union(nested)
 
 
 def test_no_primitive_lacks_a_row():
@@ -104,6 +107,25 @@ def test_compiled_spreads_nan_and_infinity_alike(row):
         spoilt.flat[spoilt.size // 2] = value
         for got, want in zip(run(*arrays), Interpreter(graph)(*arrays), strict=True):
             assert_close(got, want)
+
+
+@pytest.mark.parametrize(
+    "row", [row for row in ROWS if row.calls[0] and str(row) not in ("NonZero", "Effect")], ids=str
+)
+def test_batching_matches_a_loop(row):
+    """With every choice of which operands are batched."""
+    for call in row.calls[:4]:
+        arrays = operands(row, call, row.dtypes[0])
+        graph = graph_of(row, arrays)
+        for flags in list(itertools.product((False, True), repeat=len(arrays)))[1:]:
+            other = [np.asarray(np.flip(x)) if flag else x for x, flag in zip(arrays, flags, strict=True)]
+            stacked = [np.stack([x, y, x]) if flag else x for x, y, flag in zip(arrays, other, flags, strict=True)]
+            inputs = [placeholder(Abstract.of(x)) for x in stacked]
+            batched = Graph(inputs, [spread(x, 3) for x in batch(graph, list(map(Lane, inputs, flags)), 3)])
+            verify(batched)
+            each = [Interpreter(graph)(*example) for example in (arrays, other, arrays)]
+            for got, *wanted in zip(Interpreter(batched)(*stacked), *each, strict=True):
+                assert_close(got, np.stack(wanted))
 
 
 def pulled_back(graph, rng):

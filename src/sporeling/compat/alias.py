@@ -17,6 +17,8 @@ def stand_in_for_mindspore() -> None:
     if _Alias not in sys.meta_path:
         sys.meta_path.insert(0, _Alias)
     sys.modules["mindspore"] = sys.modules["sporeling"]
+    if _SHIM not in sys.path:
+        sys.path.insert(1, _SHIM)  # `multiprocessing` gives its workers this list in place of their own
     inherited = os.environ.get("PYTHONPATH")
     if not inherited or _SHIM not in inherited.split(os.pathsep):
         os.environ["PYTHONPATH"] = _SHIM + os.pathsep + inherited if inherited else _SHIM

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from sporeling.composites.shapes import stack, unstack
+from sporeling.composites.shapes import stack
 from sporeling.ir import Dim, UnknownValue
 from sporeling.tensor import Tensor, active, composite, node_of, tensor_of
 from sporeling.transforms.batching import Lane, batch, move_axis, spread
@@ -115,8 +115,10 @@ def _in_turn(functions: Sequence[Function], args: tuple[Any, ...], axes: list[Ax
     if not functions:
         raise RuntimeError("For 'vmap', this function must be called on a slice, but the mapped axis is empty.")
     tensors = tensors_in(args)
-    columns = [[x] * len(functions) if k is None else unstack(x, k) for x, k in zip(tensors, axes, strict=True)]
-    results = [fn(*with_tensors(args, [column[k] for column in columns])) for k, fn in enumerate(functions)]
+    results = []
+    for k, fn in enumerate(functions):
+        views = [x if axis is None else x[*[slice(None)] * axis, k] for x, axis in zip(tensors, axes, strict=True)]
+        results.append(fn(*with_tensors(args, views)))
     stacked = [
         parts[0] if axis is None else stack(parts, axis)
         for axis, parts in zip(
