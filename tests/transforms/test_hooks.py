@@ -272,3 +272,18 @@ def test_custom_operator_in_a_shared_library(tmp_path):
         op(Tensor([1, 4]))
     with pytest.raises(ValueError, match="thrice"):
         ops.Custom(f"{library}:thrice", func_type="aot")
+
+
+def test_a_cell_may_use_common_private_names(mode):
+    class Own(Scale):
+        _hooks = "mine"
+
+        def _run(self, x):
+            return x + 1
+
+        def construct(self, x):
+            return self._run(x) * self.factor
+
+    cell = Own(2.0)
+    cell.register_forward_hook(lambda cell, args, output: -output)
+    assert (plain(cell(X)), cell._hooks) == (-4, "mine")

@@ -332,7 +332,7 @@ class Cell(Compilable):
                 self._store_attribute(name, value)
                 if name in _PRECISIONS and (value or self._computing_dtype is _PRECISIONS[name]):
                     self._computing_dtype = _PRECISIONS[name] if value else None
-                    self._store_attribute("_forward", self._forward_in_precision)
+                    self._store_attribute("_forward_with_hooks", self._forward_in_precision)
         return self
 
     def add_flags_recursive(self, **flags: Any) -> Self:
@@ -359,16 +359,18 @@ class Cell(Compilable):
         return type(inputs)(self.cast_inputs(x, dst_type) for x in inputs) if type(inputs) in (tuple, list) else inputs
 
     def _forward_in_precision(self, *args: Any, **kwargs: Any) -> Any:
-        """`_forward` with cast inputs, while cast copies stand in for this cell's own weights."""
+        """`_forward_with_hooks` with cast inputs, while cast copies stand in for this cell's own weights."""
         dtype, members = self._computing_dtype, vars(self)
         if dtype is None:
-            return type(self)._forward(self, *args, **kwargs)
+            return type(self)._forward_with_hooks(self, *args, **kwargs)
         weights = {name: x for name, x in members.items() if isinstance(x, Parameter) and self._casts_parameters}
         copies = {name: copy for name, x in weights.items() if (copy := self.cast_inputs(x, dtype)) is not x}
         nodes = {name: copy._node for name, copy in copies.items()}
         members.update(copies)
         try:
-            return type(self)._forward(self, *self.cast_inputs(args, dtype), **self.cast_inputs(kwargs, dtype))
+            return type(self)._forward_with_hooks(
+                self, *self.cast_inputs(args, dtype), **self.cast_inputs(kwargs, dtype)
+            )
         finally:
             for name, node in nodes.items():
                 copy, members[name] = members[name], weights[name]
