@@ -10,6 +10,7 @@ import pytest
 import sporeling as ms
 from sporeling import Parameter, Tensor, nn, ops
 from sporeling.compiler.pipeline import optimize
+from sporeling.transforms.recorder import Recorder
 from sporeling.transforms.recording import record
 from sporeling.transforms.trees import map_tensors
 
@@ -160,7 +161,7 @@ def test_bprop_around_numpy_to_second_order(mode):
 
 class Reversal(Scale):
     def bprop(self, x, out, dout):
-        return (-dout * self.factor,), {self.factor: dout * x * 10}
+        return (-dout * self.factor,), {self.factor: (dout * x).sum() * 10}
 
 
 def test_bprop_for_weights(mode):
@@ -287,3 +288,18 @@ def test_a_cell_may_use_common_private_names(mode):
     cell = Own(2.0)
     cell.register_forward_hook(lambda cell, args, output: -output)
     assert (plain(cell(X)), cell._hooks) == (-4, "mine")
+
+
+def test_steps_with_new_hook_functions_repeat_their_recording():
+    cell = Reversal(2.0)
+
+    def f(x):
+        y = ms.recompute(ops.sin, cell(x))
+        y.register_hook(lambda grad: grad * 2)
+        return ms.vmap(lambda row: row * cell.factor)(y)
+
+    remembered = []
+    for _ in range(4):
+        assert plain(ms.grad(f)(ops.zeros(2))) == [-8, -8]
+        remembered.append(Recorder._remembered)
+    assert remembered[-1] == remembered[-2]
