@@ -3,15 +3,24 @@
 from __future__ import annotations
 
 import functools
+import io
+import itertools
 import numbers
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, TypeVar
 
-from sporeling.ir import DType
+import numpy as np
+
+from sporeling.compiler import control
+from sporeling.compiler.dumps import write
+from sporeling.compiler.hooks import effect, ranger, staged_print
+from sporeling.ir import DType, dtypes
 from sporeling.tensor import Tensor
 
 __all__ = [
-    "Depend", "HyperMap", "Map", "MultitypeFuncGraph", "Partial", "constexpr", "depend", "hyper_map", "partial",
+    "Assert", "Depend", "ForiLoop", "HyperMap", "Map", "MultitypeFuncGraph", "Partial", "Print", "Scan", "TensorDump",
+    "WhileLoop", "add_flags", "constexpr", "depend", "hyper_map", "partial", "print_", "tensordump",
 ]  # fmt: skip
 
 Function = Callable[..., Any]
@@ -129,3 +138,102 @@ class HyperMap(Map):
 
 
 hyper_map = HyperMap()
+
+
+def add_flags(fn: Function | None = None, **flags: bool) -> Any:
+    """Hints on how to compile a function. None of them changes its result."""
+    return fn or (lambda function: function)
+
+
+def print_(*input_x: Any) -> None:
+    """Print each argument on a line of its own, in compiled code too."""
+    for value in input_x:
+        staged_print(value)
+
+
+class Print:
+    __call__ = staticmethod(print_)
+
+
+_dumps = itertools.count()
+
+
+def _save(file_name: str, tensor: Tensor) -> None:
+    path = Path(f"{file_name.removesuffix('.npy')}_{tensor.dtype.name.lower()}_{next(_dumps)}.npy")
+    content = io.BytesIO()
+    np.save(
+        content, tensor._array().astype(dtypes.float32.numpy) if tensor.dtype is dtypes.bfloat16 else tensor._array()
+    )
+    write(path, content.getvalue())
+
+
+def tensordump(file_name: str, tensor: Tensor, mode: str = "out") -> None:
+    """Save the tensor as `<file_name>_<dtype>_<serial>.npy`, in compiled code too."""
+    if not isinstance(file_name, str) or not isinstance(tensor, Tensor):
+        got = f"{type(file_name).__name__} and {type(tensor).__name__}"
+        raise TypeError(f"For 'TensorDump', the arguments must be a str and a Tensor, but got {got}.")
+    if not file_name or mode not in ("in", "out", "all"):  # the modes differ only on several devices
+        raise ValueError(
+            f"For 'TensorDump', a file name and a mode of 'in', 'out' or 'all' are needed, but got {mode!r}."
+        )
+    effect("TensorDump", _save, file_name, tensor)
+
+
+class TensorDump:
+    def __init__(self, input_output: str = "out") -> None:
+        self.input_output = input_output
+
+    def __call__(self, file: str, input_x: Tensor) -> None:
+        tensordump(file, input_x, self.input_output)
+
+
+class Assert:
+    """Raise RuntimeError, showing up to `summarize` elements of each tensor, unless the condition holds."""
+
+    def __init__(self, summarize: int = 3) -> None:
+        self.summarize = summarize
+
+    def __call__(self, condition: Tensor | bool, input_data: Sequence[Tensor]) -> None:
+        effect("Assert", self._check, condition, tuple(input_data))
+
+    def _check(self, condition: Tensor | bool, data: Sequence[Tensor]) -> None:
+        if not condition:
+            shown = [x._array().ravel()[: self.summarize].tolist() for x in data]
+            raise RuntimeError(f"For 'Assert', the condition is false. The data start with {shown}.")
+
+
+class WhileLoop:
+    """`while cond_func(value): value = loop_func(value)`."""
+
+    def __call__(self, cond_func: Function, loop_func: Function, init_val: Any) -> Any:
+        state = [init_val]
+        loop = control.Loop(id(getattr(loop_func, "__code__", type(loop_func))), (state, cond_func, loop_func))
+        while loop.again(cond_func(state[0])):
+            state[0] = loop_func(state[0])
+        return state[0]
+
+
+class ForiLoop:
+    """`for i in range(lower, upper): value = loop_func(i, value)`. `unroll` is a hint."""
+
+    def __call__(self, lower: Any, upper: Any, loop_func: Function, init_val: Any, unroll: bool = True) -> Any:
+        state = [init_val]
+        site = id(getattr(loop_func, "__code__", type(loop_func)))
+        loop = control.Each(site, (state, loop_func), ranger(range)(lower, upper), lambda: True, True)
+        while loop.advance():
+            state[0] = loop_func(loop.take(), state[0])
+        return state[0]
+
+
+class Scan:
+    """Carry a value through `carry, y = loop_func(carry, x)` for each x, and return it with the list of each y."""
+
+    def __call__(self, loop_func: Function, init: Any, xs: Any, length: int | None = None, unroll: bool = True) -> Any:
+        items = [None] * (length or 0) if xs is None else list(xs)
+        if length is not None and len(items) != length:
+            raise ValueError(f"For 'Scan', 'length' must be that of 'xs', {len(items)}, but got {length}.")
+        ys = []
+        for x in items:
+            init, y = loop_func(init, x)
+            ys.append(y)
+        return init, ys

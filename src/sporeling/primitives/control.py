@@ -67,8 +67,8 @@ class If(Primitive):
         """The same branch again, with its derivative. The other one never runs, so it adds no NaN."""
         sources = [k for k, is_wanted in enumerate(wanted[1:]) if is_wanted]
         after = next_serial()
-        arms = [_pull_through(region, y.inputs[1:], dy, sources) for region in self.regions]
-        found = dict(zip(sources, branch(y.inputs[0], *arms, after=after), strict=True))
+        then, otherwise = [_pull_through(region, y.inputs[1:], dy, sources) for region in self.regions]
+        found = dict(zip(sources, branch(y.inputs[0], then, otherwise, after), strict=True))
         return [None, *(found.get(k) for k in range(len(wanted) - 1))]
 
 
@@ -113,13 +113,8 @@ class While(Primitive):
             if self.recorded:
                 history.append(states)
             going, *states = step(*states, *invariants)
-        stacks = []
-        for k in self.recorded:
-            last = array_of(states[k])
-            stacks.append(
-                np.array([array_of(row[k]) for row in history], last.dtype).reshape(len(history), *last.shape)
-            )
-        return (*states, *stacks)
+        rows = history or [states]  # never empty, so that indexing a record type-checks even where it does not run
+        return (*states, *(np.stack([array_of(row[k]) for row in rows]) for k in self.recorded))
 
     def _varying(self, wanted: Sequence[bool]) -> list[int]:
         """The inputs of the body that depend, on some trip, on the wanted operands."""

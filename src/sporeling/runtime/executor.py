@@ -4,36 +4,52 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Callable, Sequence
+import operator
+from collections.abc import Callable, Container, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
-from sporeling.ir import Constant, Graph, Item, Node
-from sporeling.ir.dims import Symbol
+from sporeling.ir import Constant, Graph, Item, Node, SymbolicDim
+from sporeling.ir.dims import Symbol, substitute
 from sporeling.ir.interpreter import evaluate, learn_sizes
-from sporeling.primitives import DimValue
+from sporeling.primitives.control import If, While
 from sporeling.runtime.backend import Backend, Executable, Ownership
 from sporeling.tensor import Buffer
 
 _Values = dict[Node, Any]  # a Buffer, a tuple of values, or whatever an opaque value is
-_Step = Callable[[_Values, dict[Symbol, int]], None]
+_Sizes = dict[Symbol, int]
+_Step = Callable[[_Values, _Sizes], None]
 _SHAPES_KEPT = 64  # compiled versions of one segment
 
 
 def build(graph: Graph, ownership: Ownership, backend: Backend) -> Executable:
     native = _native_nodes(graph, backend)
-    if len(native) == len(graph.nodes) and all(map(_is_static_tensor, graph.inputs)) and _is_static(graph):
+    if len(native) == len(graph.nodes) and not _symbols_of(graph):
         return backend.compile(graph, ownership)
-    return _HostProgram(graph, native, {graph.inputs[k] for k in ownership.weights}, backend)
+    return HostProgram(graph, native, {graph.inputs[k] for k in ownership.weights}, backend)
 
 
-def _is_static_tensor(node: Node) -> bool:
-    return node.type.is_static and node.dtype.family != "opaque"
+class _Asked(dict[Symbol, int]):
+    def get(self, key: Symbol, default: Any = None) -> Any:
+        self[key] = 0
+        return default
 
 
-def _is_static(graph: Graph) -> bool:
-    return all(node.type.is_static and not isinstance(node.prim, DimValue) for node in graph.nodes)
+def symbols_in(value: Any) -> set[Symbol]:
+    """The symbols in a dimension, or in nested tuples of anything."""
+    if type(value) is tuple:
+        return set().union(*[symbols_in(x) for x in value if type(x) in (tuple, SymbolicDim)])
+    substitute(value, asked := _Asked())
+    return set(asked)
+
+
+def _symbols_of(graph: Graph) -> set[Symbol]:
+    nodes = [*graph.inputs, *graph.nodes]
+    found = symbols_in(tuple({x.shape for x in nodes}))
+    for prim in {id(x.prim): x.prim for x in graph.nodes}.values():
+        found = found.union(symbols_in(tuple(prim.options.values())), *map(_symbols_of, prim.regions))
+    return found
 
 
 def _native_nodes(graph: Graph, backend: Backend) -> set[Node]:
@@ -44,69 +60,95 @@ def _native_nodes(graph: Graph, backend: Backend) -> set[Node]:
     return native
 
 
-class _HostProgram:
-    def __init__(self, graph: Graph, native: set[Node], weights: set[Node], backend: Backend) -> None:
+class HostProgram:
+    def __init__(self, graph: Graph, native: set[Node], weights: Container[Node], backend: Backend) -> None:
         self.graph = graph
         # A tuple cannot cross a segment's edge, so its items go with it. Constants go wherever they are used.
         nodes = sorted(graph.nodes, key=lambda x: x.inputs[0].serial if isinstance(x.prim, Item) else x.serial)
         nodes = [x for x in nodes if not isinstance(x.prim, Constant)]
-        groups = [list(group) for _, group in itertools.groupby(nodes, lambda x: x in native or x)]
-        last_use = {operand: k for k, group in enumerate(groups) for node in group for operand in node.inputs}
-        last_use.update(dict.fromkeys(graph.outputs, len(groups)))
-        self.constants = {x: Buffer.copy_of(x.prim.value) for x in graph.nodes if isinstance(x.prim, Constant)}
-        self.steps: list[tuple[_Step, set[Node]]] = []
-        for k, group in enumerate(groups):
+        self.groups = [list(group) for _, group in itertools.groupby(nodes, lambda x: x in native or x)]
+        self.native = native
+        last_use = {operand: k for k, group in enumerate(self.groups) for node in group for operand in node.inputs}
+        last_use.update(dict.fromkeys(graph.outputs, len(self.groups)))
+        on_host = [*graph.outputs, *(x for node in nodes if node not in native for x in node.inputs)]
+        self._constants = {x: Buffer.copy_of(x.prim.value) for x in on_host if isinstance(x.prim, Constant)}
+        self._symbolic = [x for x in graph.inputs if not x.type.is_static]
+        self._steps: list[tuple[_Step, set[Node]]] = []
+        for k, group in enumerate(self.groups):
             if group[0] in native:
                 step = _segment(group, [x for x in group if last_use[x] > k], weights, backend)
             else:
-                step = _host_node(group[0])
-            self.steps.append((step, {x for node in group for x in node.inputs if last_use[x] == k}))
+                step = _control(group[0], weights, backend) if type(group[0].prim) in (If, While) else _host(group[0])
+            self._steps.append((step, {x for node in group for x in node.inputs if last_use[x] == k}))
 
-    def __call__(self, arguments: Sequence[Buffer]) -> list[Buffer]:
-        values: _Values = {**self.constants, **dict(zip(self.graph.inputs, arguments, strict=True))}
-        sizes: dict[Symbol, int] = {}
-        for input in self.graph.inputs:
-            if not input.type.is_static:
-                learn_sizes(input.type, _unwrapped(values[input]), sizes)
-        for step, finished in self.steps:
+    def __call__(self, arguments: Sequence[Buffer], outer: _Sizes | None = None) -> list[Buffer]:
+        values: _Values = dict(zip(self.graph.inputs, arguments, strict=True))
+        values.update(self._constants)
+        sizes = dict(outer or ())
+        for input in self._symbolic:
+            learn_sizes(input.type, values[input].array, sizes)
+        for step, finished in self._steps:
             step(values, sizes)
             for node in finished:
                 values.pop(node, None)
         return [values[output] for output in self.graph.outputs]
 
 
-def _segment(nodes: list[Node], outputs: list[Node], weights: set[Node], backend: Backend) -> _Step:
+def _segment(nodes: list[Node], outputs: list[Node], weights: Container[Node], backend: Backend) -> _Step:
     inside = set(nodes)
     graph = Graph.cut(outputs, lambda x: x not in inside and not isinstance(x.prim, Constant))
     ownership = Ownership(weights=frozenset(k for k, x in enumerate(graph.inputs) if x in weights))
-    static = _is_static(graph) and all(map(_is_static_tensor, graph.inputs))
+    symbols = list(_symbols_of(graph))
 
     @functools.lru_cache(_SHAPES_KEPT)
-    def compiled(sizes: tuple[tuple[Symbol, int], ...]) -> Executable:
-        return backend.compile(graph.bind(dict(sizes)) if sizes else graph, ownership)
+    def compiled(*sizes: int) -> Executable:
+        return backend.compile(graph.bind(dict(zip(symbols, sizes, strict=True))) if sizes else graph, ownership)
 
-    def run(values: _Values, sizes: dict[Symbol, int]) -> None:
-        program = compiled(() if static else tuple(sizes.items()))
+    def run(values: _Values, sizes: _Sizes) -> None:
+        program = compiled(*map(sizes.__getitem__, symbols))
         values.update(zip(outputs, program([values[x] for x in graph.inputs]), strict=True))
 
     return run
 
 
-def _host_node(node: Node) -> _Step:
-    def run(values: _Values, sizes: dict[Symbol, int]) -> None:
-        if isinstance(node.prim, Item):
-            values[node] = values[node.inputs[0]][node.prim.index]
-            return
-        with np.errstate(all="ignore"):
-            values[node] = _wrapped(evaluate(node, [_unwrapped(values[x]) for x in node.inputs], sizes))
+def _control(node: Node, weights: Container[Node], backend: Backend) -> _Step:
+    prim = node.prim
+    changing = prim.states if isinstance(prim, While) else 0
+
+    def program(region: Graph) -> HostProgram:
+        pairs = list(zip(region.inputs, node.inputs[1:], strict=True))[changing:]
+        return HostProgram(
+            region, _native_nodes(region, backend), {x for x, outer in pairs if outer in weights}, backend
+        )
+
+    programs = list(map(program, prim.regions))
+
+    def run(values: _Values, sizes: _Sizes) -> None:
+        operands = [values[x] for x in node.inputs]
+        if isinstance(prim, While):
+            results = _wrapped(prim.iterate(lambda *xs: programs[0](xs, sizes), operator.attrgetter("array"), operands))
+            if prim.recorded:
+                learn_sizes(node.type, _unwrapped(results), sizes)
+            values[node] = results
+        else:
+            values[node] = tuple(programs[not operands[0].array](operands[1:], sizes))
 
     return run
 
 
-def _unwrapped(value: Any) -> Any:
-    if isinstance(value, Buffer):
-        return value.array
-    return tuple(map(_unwrapped, value)) if type(value) is tuple else value
+def _host(node: Node) -> _Step:
+    def item(values: _Values, sizes: _Sizes) -> None:
+        values[node] = values[node.inputs[0]][node.prim.index]  # type: ignore[attr-defined]
+
+    def run(values: _Values, sizes: _Sizes) -> None:
+        with np.errstate(all="ignore"):
+            values[node] = _wrapped(evaluate(node, _unwrapped(values[x] for x in node.inputs), sizes))
+
+    return item if isinstance(node.prim, Item) else run
+
+
+def _unwrapped(values: Iterable[Any]) -> tuple[Any, ...]:
+    return tuple([x.array if isinstance(x, Buffer) else _unwrapped(x) if type(x) is tuple else x for x in values])
 
 
 def _wrapped(value: Any) -> Any:

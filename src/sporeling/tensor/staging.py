@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import inspect
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -12,6 +14,19 @@ from sporeling.tensor.tape import Body, Tape, active
 from sporeling.tensor.tensor import Tensor
 
 USER_ERRORS = (TypeError, ValueError, IndexError)
+
+
+@functools.cache
+def _operand_names(body: Body) -> tuple[list[str], set[str]]:
+    parameters = inspect.signature(body).parameters.values()
+    positional = [x.name for x in parameters if x.kind not in (x.KEYWORD_ONLY, x.VAR_KEYWORD)]
+    return positional, {x.name for x in parameters if "Operand" in str(x.annotation)}
+
+
+def operand_flags(body: Body, count: int, keywords: tuple[str, ...]) -> list[bool]:
+    """For `count` positional arguments and then the keywords: may a number there be a Scalar?"""
+    positional, operands = _operand_names(body)
+    return [name in operands for name in (*(positional[min(k, len(positional) - 1)] for k in range(count)), *keywords)]
 
 
 @dataclass

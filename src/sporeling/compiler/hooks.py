@@ -1,0 +1,222 @@
+"""What normalised code calls. Outside staging, as in a closure that outlives it, each hook does what Python does."""
+
+from __future__ import annotations
+
+import builtins
+import functools
+import itertools
+import operator
+import sys
+from collections.abc import Callable
+from types import FunctionType, MethodType
+from typing import Any
+
+import numpy as np
+
+from sporeling.compiler import control
+from sporeling.compiler.control import Each as each
+from sporeling.compiler.control import Loop as loop
+from sporeling.compiler.control import both, choose, either, fork
+from sporeling.compiler.effects import perform
+from sporeling.compiler.numbers import Number, converted, dtype_of, has_numbers, known, number_node, truth
+from sporeling.compiler.numbers import plain as without_numbers
+from sporeling.compiler.reach import is_users, is_users_function
+from sporeling.compiler.regions import NOTHING
+from sporeling.compiler.source import normalised_codes
+from sporeling.compiler.state import Sealed, Unstageable
+from sporeling.compiler.templates import Template
+from sporeling.compiler.tracer import current
+from sporeling.ir import Array, Origin, SymbolicDim, dtypes, originating
+from sporeling.primitives.control import Effect
+from sporeling.tensor import Buffer, Parameter, Tensor, active, composite, tensor_of
+
+__all__ = ["both", "callee", "choose", "each", "either", "fork", "handling", "loop", "negate", "nothing", "plain"]
+__all__ += ["ranger", "truth"]
+
+Function = Callable[..., Any]
+
+# Outside the user's code and our own, only these are known to depend on nothing but their arguments.
+_PURE = {
+    "abc", "bisect", "builtins", "cmath", "collections", "contextlib", "copy", "dataclasses", "decimal", "enum",
+    "fractions", "functools", "heapq", "inspect", "itertools", "math", "ml_dtypes", "numbers", "numpy", "operator",
+    "re", "scipy", "statistics", "string", "types", "typing",
+}  # fmt: skip
+_IMPURE = (
+    "numpy.random", "scipy.stats", "scipy.io", "numpy.lib._npyio", "sporeling.formats", "sporeling.dataset",
+    "sporeling.train", "sporeling.common.seed", "sporeling.compat.log", "sporeling.mindrecord",
+)  # fmt: skip
+_IMPURE_NAMES = {
+    "open", "input", "eval", "exec", "globals", "breakpoint", "exit", "quit", "load", "save", "savez", "savetxt",
+    "loadtxt", "fromfile", "tofile", "set_context", "get_context", "set_seed", "manual_seed",
+}  # fmt: skip
+_SEE_THEIR_CALLER = (super, locals, vars, dir)
+_CARRY_NUMBERS = (list, tuple, dict, zip, enumerate, len, sum, abs, setattr, reversed, map, functools.partial)
+_COMPOSITE = composite(len).__code__
+
+
+def nothing() -> Any:
+    return NOTHING
+
+
+def plain(value: Any) -> Any:
+    return known(value) if active.tape.is_staging else value
+
+
+def negate(value: Any) -> Any:
+    condition = truth(value)
+    return not condition if type(condition) is bool else condition ^ True
+
+
+def handling() -> None:
+    if tracer := current():
+        tracer.review(error := sys.exception())
+        if isinstance(error, TypeError | AttributeError) and not all(x.type.is_static for x in tracer.arguments):
+            tracer.refuse("This error may come from a dimension that is not known until the graph runs.")
+
+
+def ranger(function: Function) -> Function:
+    """`range` in the head of a `for` loop, where its bounds need not be known."""
+
+    def span(*args: Any) -> Any:
+        bounds = [converted(x, int) if isinstance(x, Tensor) and not x.dtype.is_inexact else x for x in args[:2]]
+        step = range(0, 0, *args[2:]).step
+        start, stop = (x if dtype_of(x) is dtypes.int64 else operator.index(x) for x in [0, *bounds][-2:])
+        return control.Span(start, stop, step)
+
+    return span if function is range and current() else callee(function)
+
+
+def _home(function: Any) -> str:
+    owner = getattr(function, "__self__", None)
+    if isinstance(function, type | FunctionType) or isinstance(owner, type(sys)):
+        return str(function.__module__)
+    kind = getattr(function, "__objclass__", None) or (owner if isinstance(owner, type) else None)
+    if type(function).__module__.startswith("numpy") or isinstance(function, MethodType):
+        return getattr(function, "__module__", None) or "numpy"
+    return str((kind or type(function if owner is None else owner)).__module__)
+
+
+def _is_impure(function: Any, home: str) -> bool:
+    package = home.partition(".")[0].lstrip("_")
+    if home.startswith(_IMPURE) or package not in (*_PURE, "sporeling") or hasattr(function, "cache_clear"):
+        return True
+    return function is Parameter or getattr(function, "__name__", "") in _IMPURE_NAMES
+
+
+def callee(function: Any) -> Any:
+    """What to call in place of `function`."""
+    if not active.tape.is_staging or not callable(function):
+        return function
+    tracer, inner = current(), getattr(function, "__func__", function)
+    if isinstance(function, functools.partial):
+        return functools.partial(callee(function.func), *function.args, **function.keywords)
+    if is_users_function(inner):
+        if tracer and inner.__code__ not in normalised_codes:
+            tracer.prepare(function)
+        return function if inner.__code__ in normalised_codes else _on_real_numbers(function, without_numbers)
+    home = _home(function)
+    if is_users(home) or isinstance(inner, Sealed) or any(function is x for x in _SEE_THEIR_CALLER):
+        return function
+    if _is_impure(function, home):
+        reason = f"'{getattr(function, '__name__', home)}' may give another result or have an effect on each call."
+        if tracer:
+            tracer.refuse(reason)
+        raise Origin.here().locate(Unstageable(reason))
+    if tracer and id(inner) in _STAGED:
+        return _STAGED[id(inner)] if inner is function else MethodType(_STAGED[id(inner)], function.__self__)
+    if function is print:
+        raise Origin.here().locate(Unstageable("'print' cannot be staged inside this transform."))
+    owner = getattr(function, "__self__", None)
+    if getattr(inner, "__code__", None) is _COMPOSITE or isinstance(owner, list | dict):
+        return function
+    if any(function is x for x in _CARRY_NUMBERS) or home in ("copy", "dataclasses", "sporeling.ops.staged"):
+        return function
+    return _on_real_numbers(function, without_numbers if home.startswith("sporeling") else known)
+
+
+def _on_real_numbers(function: Function, convert: Function) -> Function:
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return function(*convert(args), **convert(kwargs))
+
+    return call
+
+
+def _conversion(kind: type) -> Function:
+    def convert(*args: Any, **kwargs: Any) -> Any:
+        if len(args) == 1 and not kwargs and isinstance(args[0], Tensor):
+            return converted(args[0], kind)
+        return args[0] if kind is int and [type(x) for x in args] == [SymbolicDim] else kind(*known(args), **kwargs)
+
+    return convert
+
+
+def _item(x: Tensor, *args: Any) -> Any:
+    if args or x._type.size != 1 or x.dtype.family == "complex":
+        return x.item(*args)
+    return converted(x, float if x.dtype.is_float else int if x.dtype.is_integer else bool)
+
+
+def _example(value: Any) -> Any:
+    return value.kind() if type(value) is Number else 0 if type(value) is SymbolicDim else value
+
+
+def _type(*args: Any) -> Any:
+    return type(_example(args[0])) if len(args) == 1 else type(*args)
+
+
+def _extreme(function: Function, beats: Function, site: int) -> Function:
+    def extreme(*args: Any, **kwargs: Any) -> Any:
+        if kwargs or len(args) != 2 or not any(isinstance(x, Tensor) for x in args):
+            return function(*args, **kwargs)
+        return choose(site, beats(args[1], args[0]), lambda: args[1], lambda: args[0])
+
+    return extreme
+
+
+def _tensor(*args: Any, **kwargs: Any) -> Tensor:
+    if not args or type(args[0]) is not Number or len(args) + len(kwargs.keys() - {"dtype"}) > 2:
+        return Tensor(*known(args), **kwargs)
+    return tensor_of(number_node(args[0], Tensor(_example(args[0]), *args[1:], **kwargs).dtype))
+
+
+def effect(label: str, action: Function, *args: Any) -> None:
+    """Call `action(*args)` when the graph gets here, with the values that the arguments have then."""
+    if not active.tape.is_staging:
+        action(*args)
+        return
+    if (tracer := current()) is None:
+        raise Origin.here().locate(Unstageable(f"'{label}' cannot be staged inside this transform."))
+    template = Template(tracer, [], lambda _: False)
+    root = template.add(args)
+
+    def run(*arrays: Array) -> None:
+        values = template.build([], [Buffer.copy_of(array) for array in arrays])
+        perform(action, *values[root])
+
+    with originating(Origin.here()):
+        token = Effect(run, label)(tracer.node_of(tracer.token), *template.outputs)
+    tracer.assign(tracer.token, tensor_of(token))
+
+
+def staged_print(*args: Any, **options: Any) -> None:
+    def is_varying(value: Any) -> bool:
+        kinds = (Tensor, Parameter, Number, SymbolicDim)
+        return isinstance(value, Tensor) or any(map(has_numbers, itertools.repeat(value), kinds))
+
+    effect("Print", functools.partial(print, **options), *[x if is_varying(x) else str(x) for x in args])
+
+
+_STAGED: dict[int, Function] = {
+    id(bool): _conversion(bool),
+    id(int): _conversion(int),
+    id(float): _conversion(float),
+    id(isinstance): lambda value, kinds: isinstance(_example(value), kinds),
+    id(hasattr): lambda value, name: hasattr(_example(value), name),
+    id(np.isscalar): lambda value: np.isscalar(_example(value)),
+    id(type): _type,
+    id(max): _extreme(max, operator.gt, -1),
+    id(min): _extreme(min, operator.lt, -2),
+    id(builtins.print): staged_print,
+    id(Tensor): _tensor,
+    id(Tensor.item): _item,
+}

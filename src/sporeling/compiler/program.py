@@ -1,0 +1,111 @@
+"""The execute stage: one compiled graph, with what has to be done in Python before and after it."""
+
+from __future__ import annotations
+
+import operator
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from sporeling.compiler.dumps import Dump
+from sporeling.compiler.effects import withheld
+from sporeling.compiler.pipeline import compile_graph
+from sporeling.compiler.specialise import Staged, as_tensor
+from sporeling.compiler.state import apply, note_change
+from sporeling.ir import Graph
+from sporeling.runtime.backend import Interrupted, Ownership
+from sporeling.tensor import Buffer, Tensor, active
+
+_buffer, _type, _lease = map(operator.attrgetter, ("_buffer", "_type", "lease"))
+
+
+def _aliases(tensor: Tensor) -> Any:
+    return getattr(tensor, "_aliases", None)
+
+
+class Stopped(Exception):
+    """The graph did not run to its end, and nothing has changed. The function can be called another way."""
+
+
+def _may_fail(graph: Graph) -> bool:
+    return any(x.prim.may_fail or any(map(_may_fail, x.prim.regions)) for x in graph.nodes)
+
+
+def buffers_of(tensors: Sequence[Tensor]) -> list[Buffer]:
+    """The values, in memory that NumPy cannot write to."""
+    buffers: list[Buffer] = list(map(_buffer, tensors))
+    if not all(buffers) or any(map(_lease, buffers)):
+        buffers = [(x._buffer or active.tape.read(x)).snapshot() for x in tensors]
+    return buffers
+
+
+class Program:
+    def __init__(self, staged: Staged, dump: Dump | None) -> None:
+        graph, self.captured, self.speculates = staged.graph, staged.captured, staged.speculates
+        self._template, self._result, self._stores = staged.template, staged.result, staged.stores
+        self._types = list(map(_type, self.captured))
+        first = len(graph.inputs) - len(self.captured)
+        weights = {k for k, x in enumerate(self.captured, first) if x.is_weight}
+        outputs = dict(enumerate(staged.written, len(staged.template.outputs)))
+        self._updates = [(self.captured[k - first], j) for j, k in outputs.items() if k in weights]
+        self._writes = [(k, j) for j, k in outputs.items() if k not in weights]
+        self._checks_aliases = bool(first) and bool(self._writes)
+
+        # If Python would go on after a failure, the run must leave no mark until it is over.
+        is_tentative = staged.speculates or (staged.may_catch and _may_fail(graph))
+        self._donated = [] if is_tentative else sorted(weights.intersection(staged.written))
+        self._withholds = is_tentative and staged.has_effects
+        self._is_repeatable = is_tentative or not (self._donated or staged.has_effects)
+        ownership = Ownership(frozenset(self._donated), frozenset(weights.difference(staged.written)))
+        self._run = compile_graph(graph, ownership, dump)
+
+    def fits(self) -> bool:
+        """Whether the captured tensors have kept their types, which `set_data` can change."""
+        return list(map(_type, self.captured)) == self._types
+
+    def __call__(self, leaves: list[Any]) -> Any:
+        tensors = [*map(as_tensor, leaves), *self.captured]
+        if self._checks_aliases and len(set(map(id, tensors))) < len(tensors):
+            self._refuse_aliases(tensors)
+        buffers = buffers_of(tensors)
+        for k in self._donated:
+            if sys.getrefcount(buffers[k]) > 3:  # the tensor, the list and this call
+                buffers[k] = Buffer.copy_of(buffers[k].array)
+        interruption = None
+        try:
+            results = self._run_withholding(buffers) if self._withholds else self._run(buffers)
+        except Interrupted as error:
+            results, interruption = error.results, KeyboardInterrupt()
+        except Exception as error:
+            if self._is_repeatable:
+                raise Stopped from error
+            raise
+        del buffers
+        for weight, j in self._updates:
+            old = weight._buffer
+            if old is None or old.lease is not None or weight._tape is not None or _aliases(weight):
+                weight._assign(Tensor._holding(results[j]))
+            else:
+                weight._buffer = results[j]
+        for k, j in self._writes:
+            tensors[k]._assign(Tensor._holding(results[j]))
+        values = self._template.build(leaves, results)
+        for snapshot, positions in self._stores:
+            if snapshot.owner is not None:
+                note_change(snapshot.owner, snapshot.name)
+            apply(snapshot.holder, {key: values[k] for key, k in positions.items()})
+        if interruption:
+            raise interruption
+        return values[self._result]
+
+    def _run_withholding(self, buffers: list[Buffer]) -> list[Buffer]:
+        with withheld() as effects:
+            results = self._run(buffers)
+        for effect in effects:
+            effect()
+        return results
+
+    def _refuse_aliases(self, tensors: list[Tensor]) -> None:
+        for k, _ in self._writes:
+            if sum(x is tensors[k] for x in tensors) > 1:
+                raise Stopped("The function writes to a tensor that it is given twice.")

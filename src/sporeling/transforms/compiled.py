@@ -1,0 +1,275 @@
+"""The graphs of one function: which of them a call gets, when to make another, and when to leave it to PyNative."""
+
+from __future__ import annotations
+
+import logging
+import os
+from collections import Counter, deque
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from sporeling.compiler import diagnostics
+from sporeling.compiler.arguments import Call
+from sporeling.compiler.dumps import Dump
+from sporeling.compiler.effects import withheld
+from sporeling.compiler.guards import Guards, Slot
+from sporeling.compiler.numbers import dtype_of
+from sporeling.compiler.program import Program, Stopped, buffers_of
+from sporeling.compiler.signatures import Signature
+from sporeling.compiler.specialise import Staged, as_tensor, entry_of, name_of, specialise
+from sporeling.compiler.state import Sealed, same
+from sporeling.compiler.tracer import Plan
+from sporeling.context import STRICT, settings
+from sporeling.ir import UnknownValue
+from sporeling.runtime.backend import Ownership
+from sporeling.tensor import Tensor, active
+from sporeling.tensor.tape import LOCK
+from sporeling.transforms.tiers import Tiered
+
+Function = Callable[..., Any]
+_Ready = tuple[Program, list[Any]]  # and its arguments
+
+_MOST_SIGNATURES = 64  # kinds of arguments
+_MOST_VARIANTS = 16  # graphs for one kind of arguments, which differ in what Python read
+_log = logging.getLogger("sporeling.compiler")
+
+is_falling_back: ContextVar[bool] = ContextVar("is_falling_back", default=False)  # Cells then stay uncompiled
+mutable_numbers: deque[object] = deque(maxlen=256)  # the latest that `mutable` has returned
+
+
+class Options(NamedTuple):
+    fullgraph: bool = False
+    syntax_level: int | None = None  # the context's, if None
+    signature: Signature | None = None
+
+
+class _Question:
+    """A value that Python needed while staging. Which graph is right depends on the answer."""
+
+    def __init__(self, staged: Staged, number: int) -> None:
+        graph, positions, _ = staged.questions[number]
+        first = len(staged.graph.inputs) - len(staged.captured)
+        self._sources = [k if k < first else staged.captured[k - first] for k in positions]
+        self._graph = Tiered(graph, Ownership())
+
+    def ask(self, leaves: list[Any]) -> bytes:
+        buffers = buffers_of([as_tensor(leaves[x]) if isinstance(x, int) else x for x in self._sources])
+        if [x.type for x in buffers] != [x.type for x in self._graph.graph.inputs if x.type.is_static]:
+            return b""
+        with withheld():
+            return self._graph.run(buffers)[0].array.tobytes()
+
+
+@dataclass(eq=False)
+class _Entry:
+    """The graphs for one kind of arguments and one state of Python."""
+
+    guards: Guards
+    plan: Plan
+    slots: list[tuple[Slot, Hashable]]  # with the type that each must hold
+    steps: dict[tuple[bytes, ...], _Question | Program] = field(default_factory=dict)  # by the answers so far
+
+    def leaves(self, call: Call) -> list[Any] | None:
+        """What to pass, if this entry applies."""
+        if not self.guards.hold():
+            return None
+        if not self.slots:
+            return call.leaves
+        values = [slot.value for slot, _ in self.slots]
+        return call.leaves + values if list(map(_sort_of, values)) == [sort for _, sort in self.slots] else None
+
+    def program(self, leaves: list[Any]) -> Program | None:
+        answers: tuple[bytes, ...] = ()
+        while type(step := self.steps.get(answers)) is _Question:
+            answers += (step.ask(leaves),)
+        return step if step and step.fits() else None  # type: ignore[union-attr,return-value]
+
+
+def _sort_of(value: Any) -> Hashable:
+    """What must stay the same for a value to be passed in place of another. None if it cannot be."""
+    if isinstance(value, Tensor):
+        return None if value.is_weight else value._type
+    return None if type(value) is bool else dtype_of(value)
+
+
+@dataclass
+class _Eager:
+    """The call is to run in PyNative mode."""
+
+    reason: Exception
+    report: Callable[[Exception], None] | None = None  # if the program itself seems to be at fault
+
+
+class Compiled(Sealed):
+    """A function's cache of graphs. A copy, or a pickled one, starts empty."""
+
+    def __init__(self, options: Options | None = None) -> None:
+        self.options = options or Options()
+        self.derived: dict[Hashable, tuple[Compiled, Function]] = {}  # its gradients
+        self._entries: dict[Hashable, list[_Entry]] = {}
+        self._refused: dict[Hashable, Exception] = {}
+        self._compiles: Counter[Hashable] = Counter()
+        self._loose: set[int] = set()
+        self._numbers: list[list[Any]] = []
+        self._varying: dict[tuple[int, Any], Slot] = {}
+        self._changes: Counter[tuple[int, Any]] = Counter()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Compiled, (self.options,)
+
+    def __call__(self, function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        tape = active.tape
+        if tape.is_staging or tape.differentiating:
+            return function(*args, **kwargs)
+        with LOCK:
+            call = Call(args, kwargs, self._loose)
+            found = self._find(call.key, call) or self._prepare(function, call)
+            while not isinstance(found, _Eager):
+                program, leaves = found
+                try:
+                    return program(leaves)
+                except Stopped as stop:
+                    found = self._recover(function, Call(args, kwargs, self._loose), program, stop)
+        return self._run_eagerly(function, args, kwargs, found)
+
+    def compile(self, function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        """Make the graph for these arguments, and run nothing."""
+        with LOCK:
+            call = Call(args, kwargs, self._loose)
+            found = self._find(call.key, call) or self._prepare(function, call)
+        if isinstance(found, _Eager) and (found.report or self._is_strict):
+            if found.report:
+                found.report(found.reason)
+            raise found.reason if found.report else diagnostics.refusal(name_of(function), found.reason)
+
+    def _find(self, key: Hashable, call: Call) -> _Ready | None:
+        for entry in self._entries.get(key, ()):
+            if (leaves := entry.leaves(call)) is not None:
+                try:
+                    program = entry.program(leaves)
+                except (IndexError, ValueError):
+                    return None  # staging meets the same error, and knows what to do
+                return (program, leaves) if program else None
+        return None
+
+    @property
+    def _is_strict(self) -> bool:
+        level = settings.jit_syntax_level if self.options.syntax_level is None else self.options.syntax_level
+        return self.options.fullgraph or level == STRICT or os.environ.get("SPORELING_FULLGRAPH") == "1"
+
+    def _prepare(self, function: Function, call: Call, plan: Plan | None = None) -> _Ready | _Eager:
+        if self._loosen(call):
+            call = Call(call.args, call.kwargs, self._loose)
+        key, signature, types = call.key, self.options.signature, None
+        if signature and not plan and (symbolic := signature.generalise(call)):
+            if found := self._find(symbolic[0], call):
+                return found
+            key, types = symbolic if symbolic[0] not in self._refused else (key, None)
+        if not self._is_strict:
+            if call.key in self._refused:
+                return _Eager(self._refused[call.key])
+            if self._compiles[key] >= _MOST_VARIANTS:
+                return self._give_up(function, key, f"It was compiled {_MOST_VARIANTS} times, as {self._churn(key)}.")
+            if key not in self._entries and len(self._entries) + len(self._refused) >= _MOST_SIGNATURES:
+                return _Eager(UnknownValue(f"It was compiled for {_MOST_SIGNATURES} kinds of arguments."))
+        entries = self._entries.get(key, [])
+        entry = next((x for x in entries if x.leaves(call) is not None), None)
+        if entries and not entry:
+            self._vary(entries[0].guards.changed())
+        plan = plan or (entry.plan if entry else Plan())
+        before, dump = repr(plan), Dump.begin()
+        failure = diagnostics.Failure(name_of(function))
+        try:
+            staged = specialise(function, call, plan, self._varying, types, failure.note)
+        except Exception as error:
+            if self._varying:  # perhaps the function needs real values in those places
+                self._varying.clear()
+                return self._prepare(function, call, plan)
+            if isinstance(error, UnknownValue | RecursionError):
+                return self._give_up(function, call.key, error)
+            return _Eager(error, failure.report)
+        if types and not plan.is_symbolic:
+            self._refused[key], key = UnknownValue("It needs static shapes."), call.key
+        if dump:
+            dump.front_end(entry_of(function), staged.graph)
+        slots = [(slot, _sort_of(slot.value)) for slot in staged.slots]
+        if (
+            not entry
+            or repr(plan) != before
+            or entry.plan is not plan
+            or len(entry.guards) != len(staged.guards)
+            or entry.slots != slots
+        ):
+            entry, old = _Entry(staged.guards, plan, slots), entry
+            self._entries[key] = [entry, *(x for x in self._entries.get(key, ()) if x is not old)][:_MOST_VARIANTS]
+        answers = tuple(answer for _, _, answer in staged.questions)
+        for number in range(len(answers)):
+            if answers[:number] not in entry.steps:
+                entry.steps[answers[:number]] = _Question(staged, number)
+        program = entry.steps[answers] = Program(staged, dump)
+        self._compiles[key] += 1
+        return program, call.leaves + [slot.value for slot in staged.slots]
+
+    def _loosen(self, call: Call) -> bool:
+        """Pass the numbers that were marked as mutable, or that keep changing, as arguments of the graph."""
+        loose = {k for k, x in enumerate(call.numbers) if any(x is marked for marked in mutable_numbers)}
+        earlier = [row for row in self._numbers if len(row) == len(call.numbers)]
+        for k, number in enumerate(call.numbers):
+            values = {repr(row[k]) for row in earlier if type(row[k]) is type(number)}
+            if len(values) >= 2 and repr(number) not in values:
+                loose.add(k)
+        self._numbers = [call.numbers, *self._numbers[:_MOST_VARIANTS]]
+        is_new = not loose <= self._loose
+        self._loose |= loose
+        return is_new
+
+    def _vary(self, changed: Iterable[Slot]) -> None:
+        """Likewise for variables and attributes. Our own layers need real numbers in theirs."""
+        for slot in changed:
+            value, old = slot.value, slot.snapshot.saved.get(slot.key)
+            if _sort_of(value) and _sort_of(value) == _sort_of(old) and not same(value, old):
+                self._changes[slot.place] += 1
+                is_ours = type(slot.snapshot.owner).__module__.startswith("sporeling")
+                if self._changes[slot.place] == (1 if isinstance(value, Tensor) else 0 if is_ours else 2):
+                    self._varying[slot.place] = slot
+
+    def _churn(self, key: Hashable) -> str:
+        changed = self._entries[key][0].guards.changed() if self._entries.get(key) else []
+        return f"'{changed[0]}' keeps changing" if changed else "Python needs values of tensors that keep changing"
+
+    def _give_up(self, function: Function, key: Hashable, reason: Exception | str) -> _Eager:
+        error = UnknownValue(reason) if isinstance(reason, str) else reason
+        if not self._is_strict:
+            self._entries.pop(key, None)
+            self._refused[key] = error.with_traceback(None)
+            _log.info("'%s' runs in PyNative mode. %s", name_of(function), error)
+        return _Eager(error)
+
+    def _recover(self, function: Function, call: Call, program: Program, stop: Stopped) -> _Ready | _Eager:
+        """The graph assumed too much, or the data are bad."""
+        if program.speculates:
+            found = self._prepare(function, call, Plan(speculates=False, is_symbolic=False))
+            return _Eager(found.reason, lambda _: None) if isinstance(found, _Eager) and found.report else found
+        return _Eager(stop.__cause__, lambda _: None) if isinstance(stop.__cause__, Exception) else _Eager(stop)
+
+    def _run_eagerly(self, function: Function, args: Sequence[Any], kwargs: dict[str, Any], why: _Eager) -> Any:
+        """PyNative mode is also the judge of errors: it raises them as the user's own, after the right effects."""
+        if not why.report and self._is_strict:
+            raise diagnostics.refusal(name_of(function), why.reason) from None
+        token = is_falling_back.set(True)
+        try:
+            result = function(*args, **kwargs)
+        except Exception as error:
+            if why.report:
+                why.report(error)
+            raise
+        finally:
+            is_falling_back.reset(token)
+        if why.report:
+            with LOCK:
+                self._give_up(function, Call(tuple(args), kwargs, self._loose).key, why.reason)
+            if self._is_strict:
+                raise diagnostics.refusal(name_of(function), why.reason) from why.reason
+        return result
