@@ -6,6 +6,7 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
@@ -15,6 +16,10 @@ class UnknownValue(Exception):
 
 
 _serials = itertools.count()
+
+# While this holds a set, each pair of dimensions that compared unequal goes into it: a graph is right only for sizes
+# under which they stay so.
+assumed_unequal: ContextVar[set[tuple[Any, Any]] | None] = ContextVar("assumed_unequal", default=None)
 
 
 @dataclass(frozen=True)
@@ -42,6 +47,15 @@ class SymbolicDim:
     """A sum of products in normal form, so `==` means "equal whatever the symbols are"."""
 
     terms: frozenset[tuple[_Product, int]]
+
+    def __eq__(self, other: object) -> bool:
+        equal = isinstance(other, SymbolicDim) and self.terms == other.terms
+        if not equal and isinstance(other, int | SymbolicDim) and (assumed := assumed_unequal.get()) is not None:
+            assumed.add((self, other))
+        return equal
+
+    def __hash__(self) -> int:
+        return hash(self.terms)
 
     @staticmethod
     def fresh() -> SymbolicDim:

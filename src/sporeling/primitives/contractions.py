@@ -10,7 +10,7 @@ import numpy as np
 from sporeling.ir import Abstract, Array, Dim, Kind, Node, Primitive, Shape, primitive
 from sporeling.ir.dims import broadcast_shapes, same_dim, same_shape
 from sporeling.primitives.elementwise import FLOATS, NUMBERS, common_dtype, widened
-from sporeling.primitives.views import reshape, swap_axes
+from sporeling.primitives.views import Transpose, reshape, swap_axes
 from sporeling.primitives.windows import Window
 
 
@@ -32,10 +32,17 @@ class MatMul(Primitive):
         return np.asarray(np.matmul(widened(a), widened(b)), a.dtype)
 
     def vjp(self, dy: Node, y: Node, a: Node, b: Node) -> tuple[Node, Node]:
-        da = self(dy, swap_axes(b))
+        da = self._product_like(a, dy, swap_axes(b))
         if b.ndim == 2:  # one product sums over the batch too
             a, dy = (reshape(x, (math.prod(x.shape[:-1]), x.shape[-1])) for x in (a, dy))
-        return da, self(swap_axes(a), dy)
+        return da, self._product_like(b, swap_axes(a), dy)
+
+    def _product_like(self, operand: Node, a: Node, b: Node) -> Node:
+        """For a transposed operand, the transposed product of the transposes: its source then gets it as it is."""
+        match operand.prim:
+            case Transpose(perm) if perm[-2] == operand.ndim - 1:
+                return swap_axes(self(swap_axes(b), swap_axes(a)))
+        return self(a, b)
 
     def work(self, result: Abstract, a: Abstract, b: Abstract) -> Dim:  # type: ignore[override]
         return result.size * a.shape[-1]

@@ -1,0 +1,104 @@
+"""Kernels, and the calling convention of their code."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+from sporeling.ir import DType, Node, dtypes
+from sporeling.runtime.cpu.target import thread_count
+from sporeling.runtime.cpu.vector import Code, Index, Pointer, Value
+from sporeling.runtime.cpu.views import Slot, View
+
+# An operand is two numbers: which entry of `bases` it is in, and how many bytes in. A kernel of one task returns how
+# many launches to skip, or FAILED.
+PARAMETERS = "ptr noalias %operands, ptr %bases, i64 %task, ptr noalias %scratch"
+FAILED = -(1 << 40)
+SCRATCH_BYTES = 1 << 20  # for each thread
+
+_TASK_WORK = 12_000  # simple operations on elements: a few microseconds, next to which starting a task is cheap
+_TASKS_A_THREAD = 8
+
+
+def task_count(work: int, most: int) -> int:
+    """Into how many tasks to cut `work`: the same number for each thread, and enough to even out their speeds."""
+    tasks = min(work // _TASK_WORK, _TASKS_A_THREAD * thread_count())
+    return max(1, min(tasks - tasks % thread_count() or tasks, most)) if thread_count() > 1 else 1
+
+
+class Launch(Code):
+    """A function that the thread pool calls once for each task. Addresses are operands, so equal kernels share code."""
+
+    def __init__(self, work: int = 0) -> None:
+        super().__init__()
+        self.work, self.tasks = work, 1
+        self.task = Value(self, "%task", dtypes.int64, 1)
+        self.operands: dict[tuple[Slot, int], str] = {}
+        self.overwrites: list[tuple[Slot, Slot]] = []  # (written, read): they may be the same memory
+        self.jump = 0  # how many launches it may skip; negative at the end of a loop
+        self.poll_cost = 0  # at the end of an unbounded loop, the work of one trip
+        self.check: tuple[Node, View] | None = None  # the node that it can fail for, and that node's operand
+        self.summary = ""
+        self._scratch_used = 0
+
+    @property
+    def may_stop(self) -> bool:
+        """Whether the program can end here, by an error or by Ctrl-C."""
+        return bool(self.check or self.poll_cost)
+
+    def _fetch(self, type: str, table: str, position: str) -> str:
+        entry = self.assign(f"getelementptr {type}, ptr {table}, i64 {position}", at_entry=True)
+        return self.assign(f"load {type}, ptr {entry}", at_entry=True)
+
+    def pointer(self, view: View) -> Pointer:
+        key = (view.slot, view.offset * view.dtype.itemsize)
+        if key not in self.operands:
+            base = self._fetch("ptr", "%bases", self._fetch("i64", "%operands", str(2 * len(self.operands))))
+            skip = self._fetch("i64", "%operands", str(2 * len(self.operands) + 1))
+            self.operands[key] = self.assign(f"getelementptr i8, ptr {base}, i64 {skip}", at_entry=True)
+        return Pointer(self, self.operands[key], view.dtype)
+
+    def move(self, window: Slot, to: Pointer) -> None:
+        """Point a loop's window at other memory."""
+        base = self._fetch("i64", "%operands", str(2 * len(self.operands)))
+        self.operands[window, 0] = entry = self.assign(f"getelementptr ptr, ptr %bases, i64 {base}")
+        self.line(f"store ptr {to.name}, ptr {entry}")
+
+    def scratch(self, dtype: DType, count: int) -> Pointer:
+        """Memory of the thread's own, for the length of a task."""
+        start = self._scratch_used
+        self._scratch_used += -(-count * dtype.itemsize // 64) * 64
+        assert self._scratch_used <= SCRATCH_BYTES
+        return Pointer(self, self.assign(f"getelementptr i8, ptr %scratch, i64 {start}", at_entry=True), dtype)
+
+    def parallel(self, units: int) -> Iterator[Index]:
+        """A loop over independent units of work, of which each task takes a consecutive share."""
+        self.tasks = task_count(self.work, units)
+        if self.tasks == 1:
+            return self.range(0, units)
+        return self.range(self.task * units // self.tasks, (self.task + 1) * units // self.tasks)
+
+
+class Kernel:
+    """One step of a schedule."""
+
+    name: str
+    reads: list[View]
+
+    def launches(self, needed: set[Slot]) -> Iterable[Launch]:
+        """Generate the code. Results that are not `needed` stay in registers."""
+        raise NotImplementedError
+
+
+@dataclass(eq=False)
+class Routine(Kernel):
+    """A kernel that nothing is fused into."""
+
+    name: str
+    reads: list[View]
+    work: int
+    emit: Callable[[Launch], None]
+
+    def launches(self, needed: set[Slot]) -> Iterable[Launch]:
+        self.emit(code := Launch(self.work))
+        return [code]
