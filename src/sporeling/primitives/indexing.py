@@ -46,8 +46,6 @@ class CheckIndex(Primitive):
 def _picked(name: str, x: Abstract, indices: Abstract, axis: int) -> Abstract:
     if indices.dtype is not dtypes.int64:
         raise TypeError(f"For '{name}', the indices must be Int64, but got {indices.dtype}.")
-    if x.shape[axis] == 0 and indices.size != 0:
-        raise IndexError(f"For '{name}', every index is out of range: axis {axis} of shape {x.shape} is empty.")
     return x.with_shape((*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :]))
 
 
@@ -61,6 +59,8 @@ class Gather(Primitive):
         return _picked(self.name, x, indices, self.axis)
 
     def reference(self, x: Array, indices: Array) -> Array:
+        if x.shape[self.axis] == 0:
+            return np.zeros(self.infer(Abstract.of(x), Abstract.of(indices)).shape, x.dtype)
         return np.take(x, indices, self.axis, mode="clip")
 
     def vjp(self, dy: Node, y: Node, x: Node, indices: Node) -> tuple[Node, None]:
@@ -87,7 +87,8 @@ class ScatterAdd(_Scatter):
 
     def reference(self, base: Array, indices: Array, updates: Array) -> Array:
         result = e.widened(base).copy()
-        np.add.at(result, self._key(base, indices), e.widened(updates))  # type: ignore[arg-type]
+        if base.size:
+            np.add.at(result, self._key(base, indices), e.widened(updates))  # type: ignore[arg-type]
         return result.astype(base.dtype, copy=False)
 
     def vjp(self, dy: Node, y: Node, base: Node, indices: Node, updates: Node) -> tuple[Node, None, Node]:
@@ -100,7 +101,8 @@ class ScatterUpdate(_Scatter):
 
     def reference(self, base: Array, indices: Array, updates: Array) -> Array:
         result = base.copy()
-        result[self._key(base, indices)] = updates
+        if base.size:
+            result[self._key(base, indices)] = updates
         return result
 
     def vjp(self, dy: Node, y: Node, base: Node, indices: Node, updates: Node) -> tuple[Node, None, Node]:

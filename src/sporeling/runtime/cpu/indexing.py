@@ -46,6 +46,9 @@ def gather(schedule: Schedule, node: Node, table: View, indices: View) -> View:
     assert isinstance(node.prim, p.Gather)
     table, indices, result = schedule.relaid(table), schedule.relaid(indices), View.new(node.dtype, node.shape)
     outer, size, inner = _around(table.shape, node.prim.axis)
+    if size == 0:
+        schedule.fill(result)
+        return result
 
     def emit(code: Launch) -> None:
         for row in code.parallel(outer * indices.size):
