@@ -91,7 +91,9 @@ class Scan(Primitive):
             if any(operand in varying for operand in node.inputs):
                 varying[node] = None
         recorded = {*steps, *self.body.outputs[self.states :]}
+        steady = {dim for x in self.body.inputs for dim in x.shape}  # another symbol may change from step to step
         more = [x for x in varying if x not in recorded and x.dtype.family != "opaque" and x.prim.kind is not Kind.VIEW]
+        more = [x for x in more if all(isinstance(dim, int) or dim in steady for dim in x.shape)]
         if not more:
             return self
         return self.with_regions([Graph(self.body.inputs, [*self.body.outputs, *more], self.body.name)])

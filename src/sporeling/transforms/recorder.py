@@ -11,6 +11,7 @@ from typing import Any
 from sporeling.ir import Graph, Interpreter, Node, Origin, placeholder
 from sporeling.runtime.backend import Interrupted, Ownership
 from sporeling.tensor import Buffer, Tensor
+from sporeling.tensor.staging import operand_flags
 from sporeling.tensor.tape import LOCK, Body, Tape
 from sporeling.transforms import trie
 from sporeling.transforms.tiers import Tiered, interpreting_cost
@@ -85,7 +86,7 @@ class Recorder(Tape):
         self, key: tuple[Any, ...], args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> tuple[tuple[Any, ...], dict[str, Any]] | None:
         """The arguments with tensors for their numbers, if this call keeps coming with other numbers."""
-        flags = trie.operand_flags(key[0], len(args), key[1])
+        flags = operand_flags(key[0], len(args), key[1])
         blank = key[:2] + tuple(trie.without_numbers(x) if flag else x for x, flag in zip(key[2:], flags, strict=True))
         if blank == key:
             return None

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import functools
-import inspect
 from collections import Counter
 from collections.abc import Hashable, Iterator
 from typing import Any
@@ -91,23 +89,8 @@ def _nodes_of(result: Any) -> Any:
     return type(result)(map(_nodes_of, result)) if type(result) in (tuple, list) else result
 
 
-@functools.cache
-def _operand_names(body: Body) -> tuple[list[str], set[str]]:
-    parameters = inspect.signature(body).parameters.values()
-    positional = [x.name for x in parameters if x.kind not in (x.KEYWORD_ONLY, x.VAR_KEYWORD)]
-    return positional, {x.name for x in parameters if "Operand" in str(x.annotation)}
-
-
-def operand_flags(body: Body, count: int, keywords: tuple[str, ...]) -> list[bool]:
-    """For `count` positional arguments and then the keywords: may a number there become a Scalar?"""
-    positional, operands = _operand_names(body)
-    return [positional[min(k, len(positional) - 1)] in operands for k in range(count)] + [
-        k in operands for k in keywords
-    ]
-
-
 def without_numbers(key: Any) -> Hashable:
-    if type(key) is int:
+    if type(key) is int and -(2**63) <= key < 2**63:
         return int
     if type(key) is tuple:
         return float if key[0] is float else tuple(map(without_numbers, key))
@@ -119,4 +102,8 @@ def with_scalars(value: Any) -> Any:
     value = value.item() if isinstance(value, np.generic) else value
     if type(value) is float or (type(value) is int and -(2**63) <= value < 2**63):
         return Scalar._holding(Buffer.copy_of(np.asarray(value)))
-    return type(value)(map(with_scalars, value)) if type(value) in (tuple, list) else value
+    if type(value) is slice:
+        return slice(*map(with_scalars, (value.start, value.stop, value.step)))
+    if isinstance(value, tuple | list) and not hasattr(value, "_fields"):
+        return (list if type(value) is list else tuple)(map(with_scalars, value))
+    return value

@@ -14,7 +14,7 @@ _MOST_BYTES = 256 << 20
 
 @functools.cache
 def _folder() -> Path | None:
-    """SPORELING_CACHE_DIR (empty for no cache), or the user's cache folder. Its contents are run, so it must be private."""
+    """SPORELING_CACHE_DIR (empty for no cache), or the user's. What it holds is run, so it must be private."""
     setting = os.environ.get("SPORELING_CACHE_DIR")
     if setting == "":
         return None

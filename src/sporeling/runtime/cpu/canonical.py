@@ -58,7 +58,7 @@ def reshape_after_elementwise(node: Node) -> Node | None:
     for x in node.inputs:
         if (shape := _in_terms_of(x.shape, node.shape, source.shape)) is None:
             return None
-        operands.append(p.reshape(x, shape) if x.shape else x)
+        operands.append(x if node.shape and not x.shape else p.reshape(x, shape))
     return p.reshape(node.prim(*operands), node.shape)
 
 

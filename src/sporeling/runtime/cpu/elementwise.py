@@ -11,6 +11,7 @@ import numpy as np
 from sporeling import primitives as p
 from sporeling.ir import DType, Node, Primitive, dtypes
 from sporeling.ir.dtypes import bfloat16, bool_, float16, float32, float64, int64, uint8, uint16, uint32, uint64
+from sporeling.primitives.custom import Afresh
 from sporeling.runtime.cpu import transcendental
 from sporeling.runtime.cpu.vector import Value, type_name
 
@@ -122,6 +123,7 @@ OPERATIONS: dict[type[Primitive], Callable[..., Value]] = {
     p.Mul: operator.mul,
     p.Div: operator.truediv,
     p.Neg: operator.neg,
+    Afresh: lambda x: x,
     p.FloorDiv: lambda a, b: _divmod(a, b)[0],
     p.Mod: lambda a, b: _divmod(a, b)[1],
     p.Pow: lambda a, b: a.call("pow", b),

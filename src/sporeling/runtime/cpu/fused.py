@@ -143,7 +143,7 @@ class Evaluator:
         """Add the nodes to `values`."""
         sources = self._sources | {node: self._targets[store] for node, store in self.reloaded.items()}
         missing = ancestry(nodes, sources.keys() | values.keys())
-        for node in [*nodes, *(x for node in missing for x in node.inputs)]:
+        for node in [*nodes, *(x for inner in missing for x in inner.inputs)]:
             if node not in values and node in sources:
                 values[node] = self._load(sources[node], point)
         for node in missing:

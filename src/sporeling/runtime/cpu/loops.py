@@ -114,7 +114,7 @@ class Loop(Fused):
 
 
 class _Nest:
-    """The loops of one kernel. Vectors lie along the last reduced axis if `along_rows`, else along the last kept one."""
+    """The loops of one kernel. Vectors lie along the last reduced axis if `along_rows`, else the last kept one."""
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""The memory plan: a place in one arena for each intermediate value, shared between those whose lives do not overlap."""
+"""The memory plan: a place in one arena for each intermediate value, shared by those whose lives do not overlap."""
 
 from __future__ import annotations
 

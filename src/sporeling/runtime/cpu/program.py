@@ -11,13 +11,13 @@ from typing import NoReturn
 import numpy as np
 
 from sporeling.ir import Abstract
+from sporeling.ir.dtypes import uint8
 from sporeling.runtime.backend import Interrupted
 from sporeling.runtime.cpu import linker, memory, pool
 from sporeling.runtime.cpu.kernel import PARAMETERS
 from sporeling.runtime.cpu.schedule import Recipe, Schedule
 from sporeling.runtime.cpu.views import Slot, View
 from sporeling.tensor import Buffer
-from sporeling.ir.dtypes import uint8
 
 # Programs run one at a time, so one arena serves them all. It is taken out while in use, since a signal handler may
 # run a program in the middle of another.

@@ -1,7 +1,7 @@
 """The list of kernels for a graph, as it is built. Layout and fusion are decided here, in one pass.
 
-Each value gets a view. An expression joins an earlier kernel over the same points if all that it needs is ready by then,
-so the list stays in a valid order by construction.
+Each value gets a view. An expression joins an earlier kernel over the same points if all that it needs is ready by
+then, so the list stays in a valid order by construction.
 """
 
 from __future__ import annotations
@@ -44,7 +44,7 @@ def constant_view(array: Array) -> View:
 
 class Schedule:
     def __init__(self, weights: Sequence[Slot] = (), outer: Schedule | None = None) -> None:
-        """In a loop's body, `outer` is the schedule around it, and `weights` are the slots that the loop leaves alone."""
+        """In a loop's body, `outer` is the schedule around it, and `weights` are the loop's invariants."""
         self.kernels: list[Kernel] = []
         self.views: dict[Node, View] = {}
         self.items: dict[Node, list[View]] = {}  # for tuples
