@@ -46,9 +46,6 @@ class Hookable:
             return self.__run(args, kwargs)
         return self.construct(*args, **kwargs)
 
-    def _forward(self, *args: Any, **kwargs: Any) -> Any:
-        return self._forward_with_hooks(*args, **kwargs)
-
     def __run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if self.bprop is not None and active.tape.differentiating:
             name = f"{type(self).__name__}.bprop"

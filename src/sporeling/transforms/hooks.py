@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Self
 
+from sporeling.compiler.state import note_change
 from sporeling.tensor import Tensor, active
 from sporeling.transforms.differentiation import Hook, watch
 
@@ -37,6 +38,8 @@ def register_hook(self: Tensor, hook: Hook) -> HookHandle:
     global any_on_tensors
     check_hook("register_hook", hook)
     any_on_tensors = True
+    if self.is_weight and not active.tape.is_staging:
+        note_change(self, "_hooks")
     hooks, key = vars(self).setdefault("_hooks", {}), object()
     if active.tape.differentiating:
         watch(self, hooks)
