@@ -8,10 +8,11 @@ from typing import Self
 from sporeling.common.initializer import Init, initializer
 from sporeling.tensor import Parameter
 from sporeling.tensor.parameter import UNNAMED
+from sporeling.transforms.compilable import note_change
 
 __all__ = ["Parameter", "ParameterTuple"]
 
-Parameter._initializer = staticmethod(initializer)
+Parameter._initializer, Parameter._note_change = initializer, note_change
 
 
 class ParameterTuple(tuple[Parameter, ...]):

@@ -9,7 +9,9 @@ from sporeling.nn.dynamic_lr import *
 from sporeling.nn.layer import *
 from sporeling.nn.learning_rate_schedule import *
 from sporeling.nn.loss import *
+from sporeling.nn.loss_scale import *
 from sporeling.nn.optim import *
+from sporeling.nn.utils import *
 from sporeling.nn.wrap import *
 
 

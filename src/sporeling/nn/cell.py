@@ -56,6 +56,7 @@ class Cell(Compilable):
     requires_grad = False
     param_prefix = ""
     _computing_dtype: DType | None = None
+    _result_dtype: DType | None = None  # set by `amp`, where a cell borders on another precision
     _casts_parameters = True  # False for layers whose parameters stay in full precision under `to_float`
 
     def __init__(self, auto_prefix: bool = True, flags: dict[str, Any] | None = None) -> None:
@@ -368,9 +369,9 @@ class Cell(Compilable):
         nodes = {name: copy._node for name, copy in copies.items()}
         members.update(copies)
         try:
-            return type(self)._forward_with_hooks(
-                self, *self.cast_inputs(args, dtype), **self.cast_inputs(kwargs, dtype)
-            )
+            args, kwargs = self.cast_inputs((args, kwargs), dtype)
+            result = type(self)._forward_with_hooks(self, *args, **kwargs)
+            return result if self._result_dtype is None else self.cast_inputs(result, self._result_dtype)
         finally:
             for name, node in nodes.items():
                 copy, members[name] = members[name], weights[name]

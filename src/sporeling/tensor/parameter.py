@@ -18,7 +18,10 @@ class Parameter(Tensor):
     """A weight or a piece of state. Assigned to an attribute of a Cell, it becomes one of the Cell's parameters."""
 
     is_weight = True
-    _initializer: ClassVar[Callable[..., Tensor]]  # set by `common`, which lives in a higher layer
+
+    # Set by `common`, which lives in a higher layer.
+    _initializer: ClassVar[Callable[..., Tensor]]
+    _note_change: ClassVar[Callable[[object, str], None]]
 
     # Hints for running on several devices.
     comm_fusion, cache_enable, sliced, is_init, parallel_optimizer_comm_recompute = 0, False, False, False, False
@@ -42,8 +45,18 @@ class Parameter(Tensor):
         if not isinstance(name, str | None):
             raise ValueError(f"For 'Parameter', the name must be a str or None, but got {name!r}.")
         super().__init__(default_input, dtypes.int32 if type(default_input) is int else None)
-        self.name, self.requires_grad = name or UNNAMED, requires_grad
+        self._name, self.requires_grad = name or UNNAMED, requires_grad
         self.layerwise_parallel, self.parallel_optimizer = layerwise_parallel, parallel_optimizer
+
+    @property
+    def name(self) -> str:
+        return self._name
+
+    @name.setter
+    def name(self, name: str) -> None:
+        if name != self._name:
+            Parameter._note_change(self, "name")
+            self._name = name
 
     @property
     def requires_grad(self) -> bool:
@@ -54,6 +67,8 @@ class Parameter(Tensor):
     def requires_grad(self, value: bool) -> None:
         if not isinstance(value, bool):
             raise TypeError(f"For 'Parameter', 'requires_grad' must be a bool, but got {value!r}.")
+        if vars(self).get("_requires_grad", value) is not value:
+            Parameter._note_change(self, "requires_grad")
         self._requires_grad = value
 
     @property

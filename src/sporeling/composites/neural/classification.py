@@ -169,3 +169,10 @@ def focal_loss(logits: Tensor, labels: Tensor, weight: Tensor | None, gamma: flo
         losses = p.ReduceSum((1,))(p.masked(losses, _is_label("FocalLoss", x, node_of(labels), 1)))
     losses, spatial = losses if has_classes else losses * s.operand(labels, x), tuple(range(2 - has_classes, x.ndim))
     return reduced("FocalLoss", s.without(p.mean(losses, spatial), spatial), reduction, logits)
+
+
+@composite
+def one_hot(labels: Tensor, classes: int) -> Tensor:
+    """Unlike `ops.one_hot`, this refuses a label beyond the classes."""
+    scores = p.zeros(node_of(labels).type.with_shape((*labels.shape, classes)))
+    return tensor_of(p.cast(_is_label("one_hot", scores, node_of(labels), labels.ndim), labels.dtype))

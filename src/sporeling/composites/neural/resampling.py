@@ -85,6 +85,11 @@ def _resized(x: Node, axis: int, size: Dim, kernel: str, mapping: str, factor: f
     return functools.reduce(p.Add(), terms)
 
 
+def mapping_for(align_corners: bool, half_pixel_centers: bool) -> str:
+    require("resize", not (align_corners and half_pixel_centers), "corners and centres cannot both be aligned", "both")
+    return "corners" if align_corners else "centres" if half_pixel_centers else "origin"
+
+
 @composite
 def resize(input: Tensor, sizes: Shape, kernel: str, mapping: str, factors: Sequence[float] | None = None) -> Tensor:
     """Give the last axes new `sizes`, with a "nearest", "linear" or "cubic" `kernel`.

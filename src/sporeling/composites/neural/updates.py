@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from sporeling import primitives as p
@@ -41,64 +41,70 @@ class Method(NamedTuple):
 
     rule: Rule
     options: tuple[Any, ...] = ()
-    factors: tuple[float, ...] = ()  # each update first multiplies the scalars by these
     gradient_scale: float = 1.0
+
+
+class Job(NamedTuple):
+    """Weights that share a method. A lone rate or decay holds for all of them."""
+
+    method: Method
+    weights: Sequence[Tensor]
+    gradients: Sequence[Tensor]
+    slots: Sequence[Sequence[Tensor]]
+    rates: Sequence[Operand]
+    decays: Sequence[Operand]
+
+
+def _scalar(value: Operand | Node, dtype: DType) -> Node:
+    return p.reshape(p.cast(value, dtype) if isinstance(value, Node) else as_node(value, dtype), ())
+
+
+def _new_values(job: Job, number: Node, scalars: Sequence[Node]) -> Iterator[Node]:
+    method, steps = job.method, {}
+    for k, (weight, gradient) in enumerate(zip(job.weights, job.gradients, strict=True)):
+        w = s.wide(s.floating("Optimizer", weight))
+        s.check_shape("Optimizer", f"gradient of parameter {k}", node_of(gradient), w.shape)
+        g = s.operand(gradient, w) if method.gradient_scale == 1 else s.operand(gradient, w) * method.gradient_scale
+        rate, decay = job.rates[k % len(job.rates)], job.decays[k % len(job.decays)]
+        key = (w.dtype, *(node_of(x) if isinstance(x, Tensor) else x for x in (rate, decay)))
+        if key not in steps:
+            penalty = _scalar(decay, w.dtype) if isinstance(decay, Tensor) or decay else None
+            state = [_scalar(x, w.dtype) for x in scalars]
+            steps[key] = Step(_scalar(rate, w.dtype), penalty, _scalar(number, w.dtype), state)
+        slots = [slot[k] for slot in job.slots]
+        new = method.rule(w, g, steps[key], [s.operand(x, w) for x in slots], *method.options)
+        yield from (p.cast(value, old.dtype) for value, old in zip(new, [weight, *slots], strict=True))
 
 
 @composite
 def _updated(
-    method: Method,
-    weights: Sequence[Tensor],
-    gradients: Sequence[Tensor],
-    slots: Sequence[Sequence[Tensor]],
-    rates: Sequence[Operand],
-    decays: Sequence[Operand],
-    count: Tensor,
-    scalars: Sequence[Tensor],
+    jobs: Sequence[Sequence[Any]], count: Tensor, scalars: Sequence[Tensor], factors: Sequence[float]
 ) -> list[Tensor]:
-    def scalar(value: Operand | Node, dtype: DType) -> Node:
-        return p.reshape(p.cast(value, dtype) if isinstance(value, Node) else as_node(value, dtype), ())
+    number, state = node_of(count) + 1, list(map(node_of, scalars))
+    state[: len(factors)] = [x * factor for x, factor in zip(state, factors, strict=False)]
+    values = [value for job in jobs for value in _new_values(Job(*job), number, state)]
+    return list(map(tensor_of, (number, *state, *values)))
 
-    if len(gradients) != len(weights):
-        raise ValueError(f"The optimizer has {len(weights)} parameters, but got {len(gradients)} gradients.")
-    counted, state = node_of(count) + 1, list(map(node_of, scalars))
-    state[: len(method.factors)] = [x * factor for x, factor in zip(state, method.factors, strict=False)]
-    results, steps = [counted, *state], {}
-    for k, (weight, gradient) in enumerate(zip(weights, gradients, strict=True)):
-        w = s.wide(s.floating("Optimizer", weight))
-        s.check_shape("Optimizer", f"gradient of parameter {k}", node_of(gradient), w.shape)
-        g = s.operand(gradient, w) if method.gradient_scale == 1 else s.operand(gradient, w) * method.gradient_scale
-        rate, decay = rates[k % len(rates)], decays[k % len(decays)]
-        key = (w.dtype, *(node_of(x) if isinstance(x, Tensor) else x for x in (rate, decay)))
-        if key not in steps:
-            penalty = scalar(decay, w.dtype) if isinstance(decay, Tensor) or decay else None
-            steps[key] = Step(
-                scalar(rate, w.dtype), penalty, scalar(counted, w.dtype), [scalar(x, w.dtype) for x in state]
+
+def update(jobs: Sequence[Job], count: Tensor, scalars: Sequence[Tensor] = (), factors: Sequence[float] = ()) -> None:
+    """Update weights and their state in place, as one operation. First `count` rises, and `factors` scale `scalars`."""
+    for job in jobs:
+        if not isinstance(job.gradients, tuple | list):
+            raise TypeError(f"An optimizer takes a tuple of gradients, but got {type(job.gradients).__name__}.")
+        if len(job.gradients) != len(job.weights):
+            raise ValueError(
+                f"The optimizer has {len(job.weights)} parameters, but got {len(job.gradients)} gradients."
             )
-        held = [weight, *(slot[k] for slot in slots)]
-        new = method.rule(w, g, steps[key], [s.operand(x, w) for x in held[1:]], *method.options)
-        results += [p.cast(value, old.dtype) for value, old in zip(new, held, strict=True)]
-    return list(map(tensor_of, results))
-
-
-def update(
-    method: Method,
-    weights: Sequence[Tensor],
-    gradients: Sequence[Tensor],
-    slots: Sequence[Sequence[Tensor]],
-    rates: Sequence[Operand],
-    decays: Sequence[Operand],
-    count: Tensor,
-    scalars: Sequence[Tensor] = (),
-) -> None:
-    """Update all the weights and their state in place, as one operation. A lone rate or decay holds for all."""
-    if not isinstance(gradients, tuple | list):
-        raise TypeError(
-            f"An optimizer takes a tuple with a gradient for each parameter, but got {type(gradients).__name__}."
-        )
-    targets = [count, *scalars, *(x for held in zip(weights, *slots, strict=True) for x in held)]
-    values = _updated(method, tuple(weights), tuple(gradients), tuple(map(tuple, slots)), rates, decays, count, scalars)
-    for target, value in zip(targets, values, strict=True):
+    targets = [
+        count,
+        *scalars,
+        *(x for job in jobs for held in zip(job.weights, *job.slots, strict=True) for x in held),
+    ]
+    untyped = [
+        (method, tuple(weights), tuple(gradients), tuple(map(tuple, slots)), *rest)
+        for method, weights, gradients, slots, *rest in jobs
+    ]
+    for target, value in zip(targets, _updated(untyped, count, scalars, factors), strict=True):
         target._assign(value)
     active.tape.end_step()
 

@@ -221,7 +221,8 @@ class Optimizer(Cell):
         if any(self.grad_centralization_flags):
             gradients, decays = (gradients, decays) if self._decouples_decay else (self.decay_weight(gradients), (0,))
             gradients = self.gradients_centralization(gradients)
-        method = updates.Method(rule, options, factors, 1 / self.loss_scale)
+        method = updates.Method(rule, options, 1 / self.loss_scale)
         rates = tuple(rates) if self.is_group_lr else (rates,)
-        updates.update(method, self.parameters, gradients, slots, rates, decays, self.global_step, scalars)
+        job = updates.Job(method, self.parameters, gradients, slots, rates, decays)
+        updates.update([job], self.global_step, scalars, factors)
         return self.optim_filter

@@ -1,0 +1,3 @@
+"""Parts of the API that MindSpore marks as experimental."""
+
+from sporeling.experimental import optim as optim
