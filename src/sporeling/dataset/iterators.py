@@ -7,7 +7,7 @@ from collections.abc import Generator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
-from sporeling.dataset import checks
+from sporeling.dataset import checks, randomness
 from sporeling.dataset.stream import Row, Run
 from sporeling.dataset.values import as_tensor
 
@@ -24,7 +24,7 @@ class TupleIterator:
         self._wants_arrays = checks.instance(self, "output_numpy", output_numpy, bool)
         self._names = dataset.get_col_names()
         self._rows: Generator[Row, None, None] | None = None
-        self._is_fresh = False
+        self._is_fresh, self._salt = False, randomness.numpy_state()
         self._epoch = self._skipped = 0
         if dataset.get_init_step():
             self.seek(*divmod(dataset.get_init_step(), dataset.get_dataset_size()))
@@ -59,7 +59,7 @@ class TupleIterator:
     def _start(self) -> Generator[Row, None, None]:
         if not self._epochs_left:
             raise RuntimeError("This iterator has given all of its epochs: create it with a larger 'num_epochs'.")
-        run = Run.of(self._epoch)
+        run = Run.of(self._epoch, self._salt)
         stream = self._dataset._stream(run)
         if self._skipped:
             stream = replace(stream, items=itertools.islice(stream.items, self._skipped, None))

@@ -3,6 +3,7 @@
 import contextlib
 import random
 import threading
+import zlib
 from collections.abc import Iterator
 from typing import cast
 
@@ -51,10 +52,14 @@ def seed_globals(seed: int) -> None:
     np.random.seed(seed % 2**32)
 
 
+def numpy_state() -> int:
+    """A number that changes whenever `np.random` is drawn from."""
+    _, key, position, has_spare_normal, _ = np.random.get_state()
+    return hash((zlib.crc32(np.asarray(key).tobytes()), position, has_spare_normal))
+
+
 def global_state() -> object:
-    """A value that changes whenever `random` or `np.random` is drawn from."""
-    _, key, *position = np.random.get_state()
-    return random.getstate(), np.asarray(key).tobytes(), position
+    return random.getstate(), numpy_state()
 
 
 @contextlib.contextmanager

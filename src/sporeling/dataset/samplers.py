@@ -73,7 +73,7 @@ class Sampler:
 
     def _count(self, population: Population) -> int:
         if self.child_sampler is None and hasattr(self, "__len__"):
-            return min(len(self), self.num_samples or len(self))  # type: ignore[arg-type]
+            return min(len(self), self.num_samples or len(self))
         return sum(1 for _ in self._indices(population, Run.of(0)))
 
     def _indices(self, population: Population, run: Run) -> Iterator[int]:
@@ -200,7 +200,7 @@ class _IterableSampler(Sampler):
         )
 
     def __iter__(self) -> Iterator[int]:
-        return iter(self._source)
+        yield from self._source
 
     def _count(self, population: Population) -> int:
         if self.child_sampler is None and hasattr(self._source, "__len__"):

@@ -11,7 +11,7 @@ import itertools
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -31,13 +31,14 @@ class Run:
     order: tuple[int, ...] | None  # None when no seed is set
     transforms: tuple[int, ...] | None
     epoch: int
-    # Not empty once a user's function was seen to draw from `random` or `np.random`, which threads would race for.
-    global_draws: list[bool] = field(default_factory=list)
+    salt: int = 0  # for users' functions, whose draws go on from one iterator to the next as they would unseeded
+    # Where a user's function was seen to draw from `random` or `np.random`. Here, threads would race for them.
+    draws: set[Literal["here", "in workers"]] = field(default_factory=set)
 
     @staticmethod
-    def of(epoch: int) -> Run:
+    def of(epoch: int, salt: int = 0) -> Run:
         seed = None if (chosen := config.chosen_seed()) is None else (chosen, epoch)
-        return Run(seed, seed, epoch)
+        return Run(seed, seed, epoch, salt)
 
     def repetition(self, number: int) -> Run:
         order, transforms = (seed and (*seed, number + 1) for seed in (self.order, self.transforms))
@@ -64,7 +65,7 @@ class Crew:
 
     @staticmethod
     def users(count: int | None, processes: bool = False) -> Crew:
-        return Crew(count or 1, processes and (count or 1) > 1 and workers.CAN_FORK, is_users=True)
+        return Crew(count or 1, processes and (count or 1) > 1 and workers.can_fork(), is_users=True)
 
     def joined(self, other: Crew) -> Crew | None:
         """A crew that can do both jobs in one task without slowing either, if there is one."""
@@ -99,22 +100,25 @@ class Stream:
         def do(item: Item) -> Row:
             return work(*item)
 
-        def do_seeded(item: Item) -> Row:
-            randomness.seed_globals(item[0])
-            return work(*item)
+        def do_seeded(item: Item) -> tuple[Row, bool]:
+            randomness.seed_globals(item[0] + run.salt)
+            before = randomness.global_state()
+            return work(*item), randomness.global_state() != before
 
         if crew.processes:
-            yield from workers.in_processes(do_seeded, self.items, crew.workers)
-            return
-        if crew.is_users and run.transforms is not None:
+            for row, has_drawn in workers.in_processes(do_seeded, self.items, crew.workers):
+                if has_drawn:
+                    run.draws.add("in workers")
+                yield row
+        elif crew.is_users and run.transforms is not None and not workers.is_background():
             # Seeded as in a worker process, so that the number of workers makes no difference.
             for item in self.items:
                 with randomness.globals_restored():
-                    randomness.seed_globals(item[0])
-                    with _watching(run):
-                        row = do(item)
+                    row, has_drawn = do_seeded(item)
+                if has_drawn:
+                    run.draws.add("here")
                 yield row
-                if not run.global_draws:
+                if "here" not in run.draws:
                     break
         if crew.workers > 1:
             yield from _while_quick(map(do, self.items), run)
@@ -123,41 +127,36 @@ class Stream:
 
     def prefetched(self, run: Run) -> Generator[Row, None, None]:
         """The rows, made in the background while the reader computes, where that pays."""
-        rows, size = self.rows(run), 0
+        rows, size = self.rows(run), None
         try:
             for row in _while_quick(rows, run):
+                if size is None and run.draws:
+                    np.random.random()  # which changes the salt of the next iterator
                 size = sum(getattr(value, "nbytes", 0) for value in row)
                 yield row
-            ahead = max(1, min(config.get_prefetch_size(), _PREFETCH_BYTES // (size + 1)))
+            ahead = max(1, min(config.get_prefetch_size(), _PREFETCH_BYTES // (size or 1)))
             if (last := next(rows, None)) is not None:
                 background = workers.in_threads(lambda _: next(rows, None), itertools.count(), 1, ahead)
                 with contextlib.closing(background):
                     yield last
-                    yield from itertools.takewhile(lambda row: row is not None, background)  # type: ignore[misc]
+                    yield from itertools.takewhile(lambda row: row is not None, background)
         except RuntimeError:
             raise
         except Exception as error:
             raise RuntimeError(f"The dataset pipeline failed with {type(error).__name__}: {error}") from error
 
 
-@contextlib.contextmanager
-def _watching(run: Run) -> Iterator[None]:
-    before = randomness.global_state()
-    yield
-    if randomness.global_state() != before and not run.global_draws:
-        run.global_draws.append(True)
-
-
 def _while_quick(rows: Iterator[Row], run: Run) -> Iterator[Row]:
     """Take rows in this thread, and stop when threads would both pay and be safe."""
-    with _watching(run):
-        first = list(itertools.islice(rows, 1))
+    before, first = randomness.global_state(), list(itertools.islice(rows, 1))
+    if randomness.global_state() != before:
+        run.draws.add("here")
     yield from first
     overrun, started = 0, time.perf_counter()
     for row in rows:
         # Counted, not summed: one slow row is more likely a pause of the whole process.
         overrun = overrun + 1 if time.perf_counter() - started > _WORTH_A_THREAD else 0
         yield row
-        if overrun > 1 and not run.global_draws:
+        if overrun > 1 and "here" not in run.draws:
             return
         started = time.perf_counter()

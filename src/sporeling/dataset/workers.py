@@ -6,6 +6,7 @@ import itertools
 import multiprocessing
 import os
 import signal
+import threading
 import traceback
 from collections.abc import Callable, Generator, Iterable
 from multiprocessing.connection import Connection
@@ -14,11 +15,19 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
-CAN_FORK = hasattr(os, "fork")
+_THREAD_NAME = "sporeling-data"
+
+
+def can_fork() -> bool:
+    return hasattr(os, "fork") and not multiprocessing.current_process().daemon
+
+
+def is_background() -> bool:
+    return threading.current_thread().name.startswith(_THREAD_NAME)
 
 
 def in_threads(work: Callable[[T], R], tasks: Iterable[T], workers: int, ahead: int) -> Generator[R, None, None]:
-    pool, tasks = concurrent.futures.ThreadPoolExecutor(workers, "sporeling-data"), iter(tasks)
+    pool, tasks = concurrent.futures.ThreadPoolExecutor(workers, _THREAD_NAME), iter(tasks)
     pending: collections.deque[concurrent.futures.Future[R]] = collections.deque()
     try:
         pending.extend(pool.submit(work, task) for task in itertools.islice(tasks, ahead))

@@ -92,7 +92,7 @@ def _pack(values: Array) -> bytes:
     codes = np.searchsorted([1 << 7, 1 << 15, 1 << 31], np.where(wide < 0, ~wide, wide), side="right")
     bitmap = (np.pad(codes, (0, -codes.size % 4)).reshape(-1, 4) << _SHIFTS).sum(1).astype(np.uint8)
     content = wide.view(np.uint8).reshape(-1, 8)[np.arange(8) < (1 << codes)[:, None]]
-    return struct.pack(">I", values.size) + bitmap.tobytes() + bytes(content.data)
+    return b"".join([struct.pack(">I", values.size), bitmap.tobytes(), content.tobytes()])
 
 
 def _unpack(content: bytes) -> Array:
@@ -102,4 +102,4 @@ def _unpack(content: bytes) -> Array:
     wide = np.zeros((count, 8), np.uint8)
     wide[np.arange(8) < widths[:, None]] = np.frombuffer(content, np.uint8, int(widths.sum()), 4 + bitmap.size)
     spare = 64 - 8 * widths
-    return wide.view("<i8").ravel() << spare >> spare  # which extends the sign
+    return np.asarray(wide.view("<i8").ravel() << spare >> spare)  # which extends the sign

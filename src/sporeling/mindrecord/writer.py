@@ -69,7 +69,7 @@ class _ShardWriter:
                 group.rows, group.blob_size, group.raw_size = group.rows + 1, in_blob[2], in_raw[2]
 
     def finish(self) -> None:
-        pages = []
+        pages: list[dict[str, Any]] = []
         for number, group in enumerate(self.groups if len(self) else ()):
             for kind, size, first, count, member in (
                 ("BLOB_DATA", group.blob_size, group.first_row, group.rows, 0),

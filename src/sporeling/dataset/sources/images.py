@@ -229,12 +229,13 @@ class CocoDataset(_Pictures):
         if self.task not in ("Detection", "Panoptic"):
             raise NotImplementedError("For 'CocoDataset', only 'Detection' and 'Panoptic' have class indexing.")
         keys = ("id", "isthing") if self.task == "Panoptic" else ("id",)
-        return {entry["name"]: [entry[key] for key in keys] for entry in self._entries and self._categories}
+        self._total()  # which reads the file
+        return {entry["name"]: [entry[key] for key in keys] for entry in self._categories}
 
     def _list(self) -> list[Row]:
         try:
             content = json.loads(self._file.read_bytes())
-            self._categories, notes = content.get("categories", []), collections.defaultdict(list)
+            self._categories, notes = content.get("categories", []), collections.defaultdict[Any, list[Any]](list)
             for note in content["annotations"]:
                 notes[note["image_id"]] += note["segments_info"] if self.task == "Panoptic" else [note]
             return [

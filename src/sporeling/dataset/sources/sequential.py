@@ -52,7 +52,7 @@ class FileDataset(Dataset):
         self.dataset_files.sort()
         self._limit = checks.integer(self, "num_samples", num_samples or 0) or None
         worker_count(self, num_parallel_workers)
-        mode = {True: Shuffle.GLOBAL, False: Shuffle.FALSE}.get(shuffle, shuffle)  # type: ignore[call-overload]
+        mode = Shuffle.GLOBAL if shuffle is True else Shuffle.FALSE if shuffle is False else shuffle
         self._shuffle = checks.choice(self, "shuffle", mode, [Shuffle.GLOBAL, Shuffle.FILES, Shuffle.FALSE])
         self._shard = checked_shard(self, num_shards, shard_id)
 
@@ -191,5 +191,8 @@ class CSVDataset(FileDataset):
 def _typed(field: str, default: int | float | str) -> Array:
     if isinstance(default, str):
         return np.array(field)
+    if isinstance(default, int):
+        whole, _, fraction = field.strip().partition(".")  # spreadsheets and pandas write 3 as 3.0
+        return np.array(int(field if fraction.strip("0") else whole), np.int32)
     with np.errstate(over="raise"):
-        return np.array(int(field), np.int32) if isinstance(default, int) else np.array(float(field), np.float32)
+        return np.array(float(field), np.float32)

@@ -68,8 +68,8 @@ class Vocab:
         special_first: bool = True,
     ) -> Self:
         """The tokens by falling frequency, and then in sorted order."""
-        least, most = freq_range or (None, None)
-        least, most = checks.interval("Vocab", "freq_range", (least or 0, np.inf if most is None else most), 0)
+        low, high = freq_range or (None, None)
+        least, most = checks.interval("Vocab", "freq_range", (low or 0, np.inf if high is None else high), 0)
         counts: collections.Counter[str] = collections.Counter()
         for row in dataset.create_tuple_iterator(columns, 1, output_numpy=True):
             counts.update(token for column in row for token in to_str(column).ravel().tolist())

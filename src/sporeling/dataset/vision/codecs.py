@@ -40,7 +40,7 @@ def _undecodable(encoded: Any, reason: object) -> RuntimeError:
 
 def decode(encoded: Any, flags: int = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION) -> Array:
     content = np.frombuffer(encoded, np.uint8) if isinstance(encoded, bytes) else np.asarray(encoded)
-    content = np.frombuffer(content.item(), np.uint8) if content.dtype.kind == "S" and content.size == 1 else content
+    content = content.ravel().view(np.uint8) if content.dtype.kind == "S" and content.size == 1 else content
     if content.ndim != 1 or content.dtype != np.uint8:
         raise _undecodable(encoded, f"it must be a file's bytes, but is {content.dtype} of shape {content.shape}")
     try:

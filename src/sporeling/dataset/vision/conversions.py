@@ -139,7 +139,7 @@ class ToTensor(HWC2CHW):
     def _convert(self, batch: Array) -> Array:
         planes = super()._convert(batch[..., None] if batch.ndim == 3 else batch)
         scaled = np.divide(planes, 255, dtype=np.result_type(np.float32, self.output_type))
-        return scaled.astype(self.output_type, copy=False)  # type: ignore[no-any-return]
+        return scaled.astype(self.output_type, copy=False)
 
 
 class ToType(TypeCast):

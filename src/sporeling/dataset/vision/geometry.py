@@ -3,7 +3,7 @@
 import enum
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal, cast
 
 import cv2
 import numpy as np
@@ -90,7 +90,7 @@ def pad(image: Array, margins: Margins, fill: tuple[int, ...] = (0, 0, 0), mode:
     if not any(margins):
         return image
     if mode is not Border.CONSTANT:
-        return np.pad(image, [(top, bottom), (left, right), (0, 0)][: image.ndim], mode.value)
+        return np.pad(image, [(top, bottom), (left, right), (0, 0)][: image.ndim], cast(Literal["edge"], mode.value))
     height, width = image.shape[:2]
     padded = np.zeros((top + height + bottom, left + width + right, *image.shape[2:]), image.dtype)
     if any(fill):
@@ -202,10 +202,8 @@ class CenterCrop(PictureTransform):
         self.size = checks.pair(self, "size", size)
 
     def _apply(self, picture: Picture) -> Any:
-        top, left = (
-            round((have - wanted) / 2) for have, wanted in zip(get_image_size(picture), self.size, strict=True)
-        )
         if isinstance(picture, Image.Image):  # MindSpore rounds the corner for these, and floors it for arrays
+            top, left = round((picture.height - self.size[0]) / 2), round((picture.width - self.size[1]) / 2)
             return picture.crop((left, top, left + self.size[1], top + self.size[0]))
         image = picture
         rows, columns = (max(0, wanted - have) for wanted, have in zip(self.size, image.shape, strict=False))
