@@ -6,6 +6,9 @@ import operator
 from collections.abc import Collection, Sequence
 from typing import Any, TypeVar
 
+import ml_dtypes
+import numpy as np
+
 from sporeling.ir import Dim, DType, Shape, SymbolicDim, dtypes
 from sporeling.tensor import Tensor
 
@@ -66,7 +69,7 @@ def reduced_axes(caller: str, axes: Any, ndim: int) -> tuple[int, ...]:
 
 
 def as_tuple(value: Any) -> tuple[Any, ...]:
-    if isinstance(value, Tensor) and value.ndim == 1:
+    if isinstance(value, Tensor | np.ndarray) and value.ndim == 1:
         return tuple(value.tolist())
     return tuple(value) if isinstance(value, tuple | list | range) else (value,)
 
@@ -91,3 +94,11 @@ def dtype_argument(caller: str, dtype: Any, default: DType | None = None) -> DTy
     require(caller, dtype is not None and not isinstance(dtype, Tensor), "a dtype is needed", dtype, TypeError)
     dtype = {"int": int, "float": float}.get(dtype, dtype)
     return _PYTHON_TYPES.get(dtype) or dtypes.from_numpy(dtype.lower() if isinstance(dtype, str) else dtype)
+
+
+def limits(dtype: DType) -> tuple[Any, Any]:
+    """The least and the greatest finite number."""
+    if dtype is dtypes.bool_:
+        return False, True
+    info = ml_dtypes.finfo(dtype.numpy) if dtype.is_inexact else ml_dtypes.iinfo(dtype.numpy)
+    return (float(info.min), float(info.max)) if dtype.is_inexact else (int(info.min), int(info.max))

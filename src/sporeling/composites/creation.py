@@ -11,7 +11,9 @@ from sporeling.ir import Dim, DType, Shape, SymbolicDim, dtypes
 from sporeling.tensor import Operand, Tensor, build, composite, tensor_of
 from sporeling.tensor.promotion import result_type
 
-__all__ = ["arange", "eye", "fill", "full", "full_like", "linspace", "ones", "ones_like", "zeros", "zeros_like"]
+__all__ = [
+    "arange", "eye", "fill", "full", "full_like", "linspace", "logspace", "ones", "ones_like", "zeros", "zeros_like",
+]  # fmt: skip
 
 
 def iota(shape: Shape, axis: int = 0) -> Tensor:
@@ -98,3 +100,9 @@ def eye(n: int, m: int | None = None, dtype: DType | None = None) -> Tensor:
     """An `n` by `m` matrix with ones on its diagonal."""
     shape = shape_argument("eye", (n, n if m is None else m))
     return cast(iota(shape, 0) == iota(shape, 1), dtype_argument("eye", dtype, dtypes.float32))
+
+
+@composite
+def logspace(start: Operand, end: Operand, steps: int, base: float = 10, *, dtype: DType = dtypes.float32) -> Tensor:
+    """`base` to the power of `linspace(start, end, steps)`."""
+    return cast(base ** linspace(start, end, steps, dtype=dtypes.float64), dtype)

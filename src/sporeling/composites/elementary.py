@@ -5,13 +5,15 @@ from __future__ import annotations
 import math
 
 from sporeling import primitives as p
+from sporeling.composites.arguments import tensor_argument
 from sporeling.composites.arithmetic import truncated, where
 from sporeling.ir import dtypes
+from sporeling.primitives.library import Special
 from sporeling.tensor import Operand, Tensor, build, composite, promoted, tensor_of
 
 __all__ = [
-    "abs", "ceil", "cos", "erf", "exp", "expm1", "floor", "isfinite", "isinf", "isnan", "log", "log1p", "log2", "log10",
-    "neg", "reciprocal", "relu", "round", "rsqrt", "sigmoid", "sign", "sin", "sqrt", "square", "tanh", "trunc",
+    "abs", "ceil", "conj", "cos", "erf", "exp", "expm1", "floor", "imag", "isfinite", "isinf", "isnan", "log", "log1p",
+    "neg", "real", "reciprocal", "relu", "round", "rsqrt", "sigmoid", "sign", "sin", "sqrt", "square", "tanh", "trunc",
 ]  # fmt: skip
 
 
@@ -105,12 +107,6 @@ def neg(input: Tensor) -> Tensor:
 
 
 @composite
-def abs(input: Tensor) -> Tensor:
-    """The absolute value."""
-    return input if input.dtype is dtypes.bool_ else build(p.Abs(), input)
-
-
-@composite
 def sign(input: Tensor) -> Tensor:
     """-1, 0 or 1, by the sign of each element."""
     return input if input.dtype is dtypes.bool_ else build(p.Sign(), input)
@@ -141,18 +137,6 @@ def trunc(input: Tensor) -> Tensor:
 
 
 @composite
-def log2(input: Tensor) -> Tensor:
-    """The logarithm to base 2."""
-    return log(input) / math.log(2)
-
-
-@composite
-def log10(input: Tensor) -> Tensor:
-    """The logarithm to base 10."""
-    return log(input) / math.log(10)
-
-
-@composite
 def isnan(input: Tensor) -> Tensor:
     """Where the element is NaN."""
     return input != input
@@ -177,3 +161,31 @@ def round(input: Tensor, *, decimals: int = 0) -> Tensor:
         scale = 10.0**decimals
         return where(isfinite(input * scale), round(input * scale) / scale, input).astype(input.dtype)
     return build(p.Round(), input) if input.dtype.is_inexact else input
+
+
+@composite
+def abs(input: Tensor) -> Tensor:
+    """The absolute value. That of a complex number is real."""
+    if tensor_argument("abs", input).dtype.family == "complex":
+        return build(Special("hypot"), real(input), imag(input))
+    return input if input.dtype is dtypes.bool_ else build(p.Abs(), input)
+
+
+@composite
+def real(input: Tensor) -> Tensor:
+    """The real part."""
+    return input.astype(
+        {dtypes.complex64: dtypes.float32, dtypes.complex128: dtypes.float64}.get(input.dtype, input.dtype)
+    )
+
+
+@composite
+def imag(input: Tensor) -> Tensor:
+    """The imaginary part, which is zero for a real tensor."""
+    return real(build(Special("imag"), input) if input.dtype.family == "complex" else tensor_of(p.zeros(input._type)))
+
+
+@composite
+def conj(input: Tensor) -> Tensor:
+    """The complex conjugate."""
+    return build(Special("conj"), input) if input.dtype.family == "complex" else input

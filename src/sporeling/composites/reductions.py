@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 from sporeling import primitives as p
-from sporeling.composites import arithmetic, elementary
+from sporeling.composites import arithmetic, elementary, shapes, special
 from sporeling.composites.arguments import Axes, axis_index, reduced_axes, require, tensor_argument
 from sporeling.composites.creation import iota
+from sporeling.composites.indexing import along, gather_elements
 from sporeling.ir import Dim, DType, Node, dtypes
 from sporeling.primitives.reductions import Reduction
 from sporeling.tensor import Operand, Tensor, build, composite, node_of, tensor_of
 
 __all__ = [
-    "all", "amax", "amin", "aminmax", "any", "argmax", "argmin", "count_nonzero", "cumsum", "logsumexp", "max", "mean",
-    "min", "prod", "std", "std_mean", "sum", "var", "var_mean",
+    "all", "amax", "amin", "aminmax", "any", "argmax", "argmin", "count_nonzero", "cov", "cummax", "cummin", "cumprod",
+    "cumsum", "diff", "logcumsumexp", "logsumexp", "max", "mean", "min", "nanmean", "nansum", "prod", "std", "std_mean",
+    "sum", "trapz", "var", "var_mean",
 ]  # fmt: skip
 
 
@@ -93,10 +96,11 @@ def _first_place(x: Tensor, best: Tensor, axis: int, keepdims: bool) -> Tensor:
     return amin(arithmetic.where(is_best, iota(x.shape, axis), x.shape[axis]), axis, keepdims)
 
 
-def _arg_extreme(greatest: bool, x: Tensor, axis: int | None, keepdims: bool) -> Tensor:
+@composite
+def arg_extreme(greatest: bool, x: Tensor, axis: int | None, keepdims: bool) -> Tensor:
     name = "argmax" if greatest else "argmin"
     if axis is None or not tensor_argument(name, x).ndim:
-        return _arg_extreme(greatest, x.reshape(x.size), 0, False).reshape((1,) * x.ndim if keepdims else ())
+        return arg_extreme(greatest, x.reshape(x.size), 0, False).reshape((1,) * x.ndim if keepdims else ())
     axis = axis_index(name, axis, x.ndim)
     return _first_place(x, _extreme(greatest, x, axis, True, None, None), axis, keepdims)
 
@@ -104,13 +108,13 @@ def _arg_extreme(greatest: bool, x: Tensor, axis: int | None, keepdims: bool) ->
 @composite
 def argmax(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
     """The first index of the greatest element, as int64. Without `dim`, it is an index into the flattened input."""
-    return _arg_extreme(True, input, dim, keepdim)
+    return arg_extreme(True, input, dim, keepdim)
 
 
 @composite
 def argmin(input: Tensor, axis: int | None = None, keepdims: bool = False) -> Tensor:
-    """The first index of the least element, as int64. Without `axis`, it is an index into the flattened input."""
-    return _arg_extreme(False, input, axis, keepdims)
+    """The first index of the least element, as int32. Without `axis`, it is an index into the flattened input."""
+    return arg_extreme(False, input, axis, keepdims).astype(dtypes.int32)
 
 
 def _extreme_and_index(
@@ -121,14 +125,11 @@ def _extreme_and_index(
     if where is not None and where is not True:
         require("max", initial is not None, "'where' needs an 'initial' value", None)
         x = arithmetic.where(where, x, arithmetic.cast(initial or 0, x.dtype))
-    index = _arg_extreme(greatest, x, axis, True)
-    axis %= x.ndim
-    # Only the indexed element gets the gradient, so the others are replaced by a value that cannot win.
-    loser = _extreme(not greatest, arithmetic.stop_gradient(x), axis, True, None, None)
-    if x.dtype.is_float:
-        loser = arithmetic.cast(-math.inf if greatest else math.inf, x.dtype)
-    chosen = arithmetic.where(iota(x.shape, axis) == index, x, loser)
-    return _extreme(greatest, chosen, axis, keepdims, initial, None), _dropping(node_of(index), (axis,), keepdims)
+    index = arg_extreme(greatest, x, axis, True)
+    best = gather_elements(x, axis, index)  # so that only the indexed element gets the gradient
+    return _extreme(greatest, best, axis, keepdims, initial, None), _dropping(
+        node_of(index), (axis % x.ndim,), keepdims
+    )
 
 
 @composite
@@ -176,8 +177,8 @@ def var_mean(input: Tensor, axis: Axes = None, ddof: int = 0, keepdims: bool = F
     """The variance, with `ddof` taken off the count that it divides by, and the mean."""
     x = elementary.inexact(input)
     wide = x.astype(dtypes.accumulator(x.dtype))
-    deviation = elementary.abs(wide - mean(wide, axis, True)) if x.dtype.family == "complex" else None
-    deviation = wide - mean(wide, axis, True) if deviation is None else deviation
+    deviation = wide - mean(wide, axis, True)
+    deviation = elementary.abs(deviation) if x.dtype.family == "complex" else deviation
     variance = sum(deviation * deviation, axis, keepdims) / arithmetic.maximum(count(x, axis) - int(ddof), 0)
     return variance.astype(x.dtype) if x.dtype.is_float else variance, mean(x, axis, keepdims)
 
@@ -216,3 +217,92 @@ def cumsum(x: Tensor, axis: int, dtype: DType | None = None) -> Tensor:
     x = accumulated(x, dtype) if dtype or x.dtype is dtypes.bool_ else x
     axis = axis_index("cumsum", axis, x.ndim)
     return build(p.CumSum(axis), x) if x.ndim else x
+
+
+def _running(combine: Callable[[Tensor, Tensor], Tensor], x: Tensor, axis: int) -> Tensor:
+    """A scan in log n doubling steps. Its gradient follows from `combine`'s, with no division by an element."""
+    axis = axis_index("cumulative reduction", axis, x.ndim)
+    size, reach = x.shape[axis] if x.ndim else 1, 1
+    while reach < size:
+        done, rest = shapes.split(x, [reach, size - reach], axis)
+        x, reach = shapes.concat([done, combine(shapes.narrow(x, axis, 0, size - reach), rest)], axis), 2 * reach
+    return x
+
+
+@composite
+def cumprod(input: Tensor, dim: int, dtype: DType | None = None) -> Tensor:
+    """The running products along `dim`."""
+    return _running(arithmetic.mul, input.astype(dtype or input.dtype), dim)
+
+
+@composite
+def logcumsumexp(input: Tensor, axis: int) -> Tensor:
+    """`log(cumsum(exp(input)))`, without overflow."""
+    return _running(special.logaddexp, elementary.inexact(input), axis)
+
+
+def _running_extreme(pick: Callable[[Tensor, Tensor], Tensor], x: Tensor, axis: int) -> tuple[Tensor, Tensor]:
+    if not x.ndim:
+        return x, arithmetic.cast(0, dtypes.int64)
+    is_record = (x == _running(pick, x, axis)) | (x != x)
+    index = _running(arithmetic.maximum, arithmetic.where(is_record, iota(x.shape, axis), 0), axis)
+    return gather_elements(x, axis, index), index
+
+
+@composite
+def cummax(input: Tensor, axis: int) -> tuple[Tensor, Tensor]:
+    """The running maxima along `axis`, and the last index of each."""
+    return _running_extreme(arithmetic.maximum, input, axis)
+
+
+@composite
+def cummin(input: Tensor, axis: int) -> tuple[Tensor, Tensor]:
+    """The running minima along `axis`, and the last index of each."""
+    return _running_extreme(arithmetic.minimum, input, axis)
+
+
+@composite
+def nansum(input: Tensor, axis: Axes = None, keepdims: bool = False, *, dtype: DType | None = None) -> Tensor:
+    """The sum of the elements that are not NaN."""
+    return sum(arithmetic.masked_fill(input, input != input, 0), axis, keepdims, dtype=dtype)
+
+
+@composite
+def nanmean(input: Tensor, axis: Axes = None, keepdims: bool = False, *, dtype: DType | None = None) -> Tensor:
+    """The mean of the elements that are not NaN."""
+    return nansum(input, axis, keepdims, dtype=dtype) / sum(input == input, axis, keepdims)
+
+
+@composite
+def diff(x: Tensor, n: int = 1, axis: int = -1, prepend: Tensor | None = None, append: Tensor | None = None) -> Tensor:
+    """The differences of neighbours along `axis`, taken `n` times, after joining on `prepend` and `append`."""
+    require("diff", n >= 0 and x.ndim, "'n' must not be negative, nor the input a scalar", (n, x.shape))
+    axis = axis_index("diff", axis, x.ndim)
+    edge = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
+    x = shapes.concat([y if y.ndim else y.broadcast_to(edge) for y in (prepend, x, append) if y is not None], axis)
+    for _ in range(n):
+        x = x[along(axis, slice(1, None))] - x[along(axis, slice(-1))]
+    return x
+
+
+@composite
+def trapz(y: Tensor, x: Tensor | None = None, *, dx: Operand = 1.0, dim: int = -1) -> Tensor:
+    """The integral along `dim` by the trapezoid rule, over the points `x` or with the spacing `dx`."""
+    y = shapes.movedim(y, dim, -1)
+    widths = dx if x is None else diff(x if x.ndim == 1 else shapes.movedim(x, dim, -1))
+    return sum((y[..., 1:] + y[..., :-1]) * widths / 2, -1)
+
+
+@composite
+def cov(
+    input: Tensor, *, correction: int = 1, fweights: Tensor | None = None, aweights: Tensor | None = None
+) -> Tensor:
+    """The covariance of the rows. Each column has a frequency (`fweights`) and an importance (`aweights`)."""
+    require("cov", input.ndim <= 2, "the input may have at most 2 dimensions", input.shape)
+    x = shapes.atleast_2d(elementary.inexact(input))
+    counts, importance = (arithmetic.cast(1 if w is None else w, x.dtype) for w in (fweights, aweights))
+    weights = (counts * importance).broadcast_to(x.shape[1:])
+    total = sum(weights)
+    centred = x - sum(x * weights, 1, True) / total
+    freedom = total - correction * sum(weights * importance) / total
+    return ((centred * weights) @ elementary.conj(centred).T / freedom).squeeze()

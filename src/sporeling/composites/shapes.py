@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Sequence
+from typing import Any
 
 from sporeling import primitives as p
 from sporeling.composites.arguments import (
@@ -17,16 +18,21 @@ from sporeling.composites.arguments import (
     one_of,
     require,
     shape_argument,
+    spread,
     tensor_argument,
     tensor_arguments,
 )
-from sporeling.composites.views import view
 from sporeling.ir import Dim, SymbolicDim
+from sporeling.primitives.elementwise import common_shape
 from sporeling.tensor import Tensor, build, composite, promoted, tensor_of
+from sporeling.tensor.views import view
 
 __all__ = [
-    "broadcast_to", "chunk", "concat", "expand_dims", "flatten", "flip", "movedim", "narrow", "reshape", "split",
-    "squeeze", "stack", "swapaxes", "t", "tile", "transpose", "unsqueeze", "unstack",
+    "atleast_1d", "atleast_2d", "atleast_3d", "broadcast_tensors", "broadcast_to", "cartesian_prod", "chunk",
+    "column_stack", "concat", "dsplit", "dstack", "expand_dims", "flatten", "flip", "fliplr", "flipud", "hsplit",
+    "hstack", "meshgrid", "movedim", "narrow", "ravel", "repeat_elements", "reshape", "roll", "rot90", "split",
+    "squeeze", "stack", "swapaxes", "t", "tensor_split", "tile", "transpose", "unsqueeze", "unstack", "vsplit",
+    "vstack",
 ]  # fmt: skip
 
 
@@ -103,7 +109,7 @@ def t(input: Tensor) -> Tensor:
     return swapaxes(input, 0, -1)
 
 
-@view
+@composite
 def broadcast_to(input: Tensor, shape: Size) -> Tensor:
     """Repeat along axes of size 1 and along new leading axes. A size of -1 keeps the input's."""
     sizes = as_tuple(shape)
@@ -180,3 +186,165 @@ def tile(input: Tensor, dims: Sequence[Dim]) -> Tensor:
     pairs = list(zip(counts, shape, strict=True))
     spaced = reshape(input, [size for n in shape for size in (1, n)])
     return reshape(broadcast_to(spaced, [size for pair in pairs for size in pair]), [m * n for m, n in pairs])
+
+
+@view
+def alias(input: Tensor) -> Tensor:
+    return input
+
+
+@view
+def ravel(input: Tensor) -> Tensor:
+    """The elements as a vector."""
+    return reshape(input, tensor_argument("ravel", input).size)
+
+
+@composite
+def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
+    """The tensors, broadcast to their common shape."""
+    shape = common_shape("broadcast", *(x._type for x in tensor_arguments("broadcast", tensors)))
+    return tuple(broadcast_to(x, shape) for x in tensors)
+
+
+@composite
+def repeat_elements(x: Tensor, rep: int, axis: int = 0) -> Tensor:
+    """Repeat each entry along `axis` `rep` times."""
+    axis = axis_index("repeat_elements", axis, tensor_argument("repeat_elements", x).ndim)
+    before, (size, *after) = x.shape[:axis], x.shape[axis:] or (1,)
+    repeated = broadcast_to(reshape(x, (*before, size, 1, *after)), (*before, size, rep, *after))
+    return reshape(repeated, (*before, size * rep, *after))
+
+
+@view
+def tensor_split(input: Tensor, indices_or_sections: Size, axis: int = 0) -> tuple[Tensor, ...]:
+    """Cut before the listed indices, or into that many parts whose sizes differ by at most one."""
+    axis = axis_index("tensor_split", axis, tensor_argument("tensor_split", input).ndim)
+    cuts, length = indices_or_sections, input.shape[axis]
+    if not isinstance(cuts, tuple | list):
+        require("tensor_split", integer("tensor_split", "sections", cuts) > 0, "at least one part is needed", cuts)
+        return split(input, [length // cuts + (k < length % cuts) for k in range(cuts)], axis)
+    runs = [range(length)[a:b] for a, b in itertools.pairwise([0, *cuts, length])]
+    return tuple(narrow(input, axis, run.start if run else 0, len(run)) for run in runs)
+
+
+@view
+def split_evenly(input: Tensor, parts: Size, axis: int = 0) -> tuple[Tensor, ...]:
+    axis = axis_index("split", axis, tensor_argument("split", input).ndim)
+    if isinstance(parts, int):
+        fits = parts > 0 and input.shape[axis] % parts == 0
+        require("split", fits, f"axis {axis} must divide into {parts} equal parts", f"the shape {input.shape}")
+    return tensor_split(input, parts, axis)
+
+
+def vsplit(input: Tensor, indices_or_sections: Size) -> tuple[Tensor, ...]:
+    """Cut the first axis into equal parts, or before the listed indices."""
+    return split_evenly(input, indices_or_sections, 0)
+
+
+def hsplit(input: Tensor, indices_or_sections: Size) -> tuple[Tensor, ...]:
+    """Cut the second axis (a vector's only one) into equal parts, or before the listed indices."""
+    return split_evenly(input, indices_or_sections, int(input.ndim > 1))
+
+
+def dsplit(input: Tensor, indices_or_sections: Size) -> tuple[Tensor, ...]:
+    """Cut the third axis into equal parts, or before the listed indices."""
+    return split_evenly(input, indices_or_sections, 2)
+
+
+def _at_least(rank: int, inputs: Any) -> Any:
+    if isinstance(inputs, tuple | list):
+        return tuple(_at_least(rank, x) for x in tensor_arguments(f"atleast_{rank}d", inputs))
+    shape = (1,) * (min(rank, 2) - tensor_argument(f"atleast_{rank}d", inputs).ndim) + inputs.shape
+    return reshape(inputs, shape + (1,) * (rank - len(shape)))
+
+
+def atleast_1d(inputs: Any) -> Any:
+    """A tensor, or each of several, with a scalar as a vector."""
+    return _at_least(1, inputs)
+
+
+def atleast_2d(inputs: Any) -> Any:
+    """A tensor, or each of several, with a scalar or vector as a row."""
+    return _at_least(2, inputs)
+
+
+def atleast_3d(inputs: Any) -> Any:
+    """A tensor, or each of several, as a row if need be and then with a last axis if need be."""
+    return _at_least(3, inputs)
+
+
+@composite
+def vstack(inputs: Sequence[Tensor]) -> Tensor:
+    """Join along the first axis, with vectors as rows."""
+    return concat(atleast_2d(inputs))
+
+
+@composite
+def hstack(tensors: Sequence[Tensor]) -> Tensor:
+    """Join along the second axis, or vectors end to end."""
+    parts = atleast_1d(tensors)
+    return concat(parts, int(parts[0].ndim > 1))
+
+
+@composite
+def dstack(tensors: Sequence[Tensor]) -> Tensor:
+    """Join along the third axis."""
+    return concat(atleast_3d(tensors), 2)
+
+
+@composite
+def column_stack(tensors: Sequence[Tensor]) -> Tensor:
+    """Join along the second axis, with vectors as columns."""
+    return concat([x if x.ndim > 1 else reshape(x, (x.size, 1)) for x in tensor_arguments("column_stack", tensors)], 1)
+
+
+@composite
+def meshgrid(*inputs: Tensor, indexing: str = "xy") -> tuple[Tensor, ...]:
+    """Coordinate grids from vectors. With "xy", the first two axes are exchanged."""
+    vectors = tensor_arguments("meshgrid", spread(inputs) if isinstance(inputs[0], tuple | list) else inputs)
+    require("meshgrid", all(x.ndim < 2 for x in vectors), "vectors are needed", [x.shape for x in vectors])
+    axes = list(range(len(vectors)))
+    if one_of("meshgrid", "indexing", indexing, ("xy", "ij")) == "xy":
+        axes[:2] = axes[:2][::-1]
+    return broadcast_tensors(
+        *(reshape(x, [x.size if k == axis else 1 for k in sorted(axes)]) for x, axis in zip(vectors, axes, strict=True))
+    )
+
+
+@composite
+def cartesian_prod(*inputs: Tensor) -> Tensor:
+    """One row for each way to take an element from every vector."""
+    return stack([ravel(x) for x in meshgrid(*inputs, indexing="ij")], 1) if len(inputs) > 1 else inputs[0]
+
+
+@composite
+def roll(input: Tensor, shifts: Size, dims: Axes = None) -> Tensor:
+    """Shift along `dims`; what leaves at one end returns at the other. Without `dims`, shift the flattened input."""
+    if dims is None:
+        return reshape(roll(ravel(input), shifts, 0), input.shape)
+    amounts, axes = as_tuple(shifts), as_tuple(dims)
+    require("roll", len(amounts) == len(axes), "each axis needs one shift", (shifts, dims))
+    for amount, axis in zip(amounts, axes, strict=True):
+        size = input.shape[axis_index("roll", axis, input.ndim)]
+        if cut := size and integer("roll", "shifts", amount) % size:
+            input = concat(split(input, [size - cut, cut], axis)[::-1], axis)
+    return input
+
+
+def fliplr(input: Tensor) -> Tensor:
+    """Reverse the second axis."""
+    return flip(input, 1)
+
+
+def flipud(input: Tensor) -> Tensor:
+    """Reverse the first axis."""
+    return flip(input, 0)
+
+
+@composite
+def rot90(input: Tensor, k: int = 1, dims: Sequence[int] = (0, 1)) -> Tensor:
+    """Turn `k` quarters, from the first of `dims` towards the second."""
+    first, second = axis_list("rot90", dims, input.ndim)
+    for _ in range(k % 4):
+        input = swapaxes(flip(input, second), first, second)
+    return input

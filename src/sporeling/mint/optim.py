@@ -1,7 +1,7 @@
 """Optimizers with `param_groups`. They are those of `experimental.optim`."""
 
-from sporeling.experimental.optim import SGD, Adam, AdamW
+from sporeling.experimental.optim import AdamW
 
-__all__ = ["SGD", "Adam", "AdamW", "FusedAdamW"]
+__all__ = ["FusedAdamW"]
 
 FusedAdamW = AdamW  # every update is fused

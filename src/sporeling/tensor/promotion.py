@@ -9,7 +9,7 @@ import numpy as np
 from sporeling import primitives as p
 from sporeling.ir import DType, Node, SymbolicDim, constant, dtypes
 from sporeling.tensor.composite import node_of
-from sporeling.tensor.tensor import Operand, Tensor
+from sporeling.tensor.tensor import Operand, Tensor, is_recorded
 
 _RANK = {"bool": 0, "uint": 1, "int": 1, "float": 2, "complex": 3}
 _NUMBER_DTYPES = {bool: dtypes.bool_, int: dtypes.int64, float: dtypes.float32, complex: dtypes.complex64}
@@ -39,6 +39,8 @@ def result_type(*operands: Operand) -> DType:
             strong = promote_types(strong, x.dtype)
         elif isinstance(x, np.ndarray):
             strong = promote_types(strong, dtypes.from_numpy(x.dtype))
+        elif isinstance(x, tuple | list):
+            strong = promote_types(strong, result_type(*x) if x else dtypes.float32)
         else:
             weak = max(weak, _RANK[_weak_dtype(x).family])
     return strong if _RANK[strong.family] >= weak else promote_types(strong, _BY_RANK[weak])
@@ -57,7 +59,13 @@ def _weak_dtype(x: object) -> DType:
 def as_node(x: Operand, dtype: DType) -> Node:
     if isinstance(x, Tensor):
         return p.cast(node_of(x), dtype)
-    return p.dim_value(x, dtype) if isinstance(x, SymbolicDim) else constant(x, dtype)
+    if isinstance(x, SymbolicDim):
+        return p.dim_value(x, dtype)
+    if isinstance(x, tuple | list) and is_recorded(x):
+        return p.Concat(0)(*[p.reshape(part, (1, *part.shape)) for part in (as_node(item, dtype) for item in x)])
+    if not isinstance(x, int | float | complex | tuple | list | np.ndarray | np.generic):
+        _weak_dtype(x)
+    return constant(x, dtype)
 
 
 def promoted(*operands: Operand, inexact: bool = False) -> list[Node]:
