@@ -4,7 +4,7 @@ import math
 import os
 
 import numpy as np
-from hypothesis import given, note, settings
+from hypothesis import Phase, given, note, settings
 from hypothesis import strategies as st
 from primitives.harness import compiled, random_array
 
@@ -158,16 +158,81 @@ class Builder:
         return Graph(self.inputs, outputs)
 
 
+CHANNELS = (1, 3, 8, 16, 24, 33, 64)
+
+
+class NetworkBuilder(Builder):
+    """The patterns that a back end looks for: convolutions with their epilogues, pooling, norms and attention."""
+
+    def weights(self, *shape):
+        scale = math.prod(shape[1:]) ** -0.5
+        return self.input(shape, domain=(-scale, scale))
+
+    def window(self, x, sizes):
+        size = (
+            tuple(min(n, self.pick(sizes)) for n in x.shape[2:]) if self.rng.random() < 0.2 else (self.pick(sizes),) * 2
+        )
+        stride, dilation = self.pick([1, 1, 1, 2]), self.pick([1] * 7 + [2])
+        reach = [(n - 1) * dilation + 1 for n in size]
+        is_padded = self.rng.random() < 0.7 or any(r > n for r, n in zip(reach, x.shape[2:], strict=True))
+        padding = tuple(((r - 1) // 2, r // 2) if is_padded else (0, 0) for r in reach)
+        return p.Window(size, (stride, stride), padding, (dilation, dilation))
+
+    def convolve(self, x):
+        window, channels = self.window(x, [1, 3, 3, 3, 5]), x.shape[1]
+        groups = self.pick([1, 1, 1, channels, math.gcd(channels, 2)])
+        count = groups * self.pick(CHANNELS[: None if groups < 3 else 1])
+        y = p.Conv(window, groups)(x, self.weights(count, channels // groups, *window.size))
+        return self.pick([y, y + self.input((count, 1, 1))])
+
+    def pool(self, x):
+        # The keys are exact, since rounding could otherwise choose another of two nearly equal ones.
+        window = self.window(x, [2, 3])._replace(dilation=(1, 1), padding=((0, 0), (0, 0)))
+        return p.MaxPool(window)(self.input(x.shape), x) if min(x.shape[2:]) >= 3 else x
+
+    def normalise(self, x):
+        axes, along = self.pick([((0, 2, 3), (x.shape[1], 1, 1)), ((3,), x.shape[3:]), ((1, 2, 3), x.shape[1:])])
+        return p.Normalize(axes, 0.1)(x, self.input(along), self.input(along))
+
+    def activate(self, x):
+        return self.pick([p.Tanh(), p.GeLU(True), p.Sigmoid(), lambda x: p.ReLU()(x) * x])(x)
+
+    def residual(self, x):
+        return x + self.pick([y for y in self.values if y.shape == x.shape])
+
+    def dense(self, x):
+        width = self.pick(SIZES)
+        return p.MatMul()(x, p.swap_axes(self.weights(width, x.shape[-1]))) + self.input((width,))
+
+    def attend(self, x):
+        x = self.pick([x, p.swap_axes(x, 1, 2)])
+        scores = p.MatMul()(x, p.swap_axes(p.Sin()(x))) * x.shape[-1] ** -0.5
+        if self.rng.random() < 0.5:
+            place = p.Iota(x.shape[2])()
+            scores = scores + p.cast(p.reshape(place, (x.shape[2], 1)) < place, x.dtype) * -1e9
+        return p.MatMul()(p.Softmax((3,))(scores), x)
+
+    def graph(self, length):
+        self.dtype = self.pick([dtypes.float32] * 4 + [dtypes.float64])
+        extent = [self.pick([1, 4, 7, 8, 13, 16, 28])] * 2 if self.rng.random() < 0.7 else self.rng.integers(1, 20, 2)
+        self.values.append(self.input((self.pick([1, 2, 5]), self.pick(CHANNELS), *map(int, extent))))
+        steps = [self.convolve] * 4 + [self.activate] * 2
+        steps += [self.pool, self.normalise, self.residual, self.dense, self.attend]
+        for _ in range(length):
+            self.values.append(self.pick(steps)(self.values[-1]))
+        outputs = self.values[-1:]
+        if self.rng.random() < 0.6:
+            outputs += filter(None, p.gradients(outputs, [self.input(outputs[0].shape)], self.inputs[:-1]))
+        return Graph(self.inputs, outputs)
+
+
 def assert_near(got, want):
     assert (got.dtype, got.shape) == (want.dtype, want.shape)
     tolerance = {"float32": 1e-3, "float64": 1e-10}.get(got.dtype.name, 0)
     np.testing.assert_allclose(got, want, rtol=0, atol=tolerance * np.abs(want).max(initial=1))
 
 
-@settings(max_examples=EXAMPLES)
-@given(length=st.integers(1, 12), seed=st.integers(0, 2**32))
-def test_compiled_matches_interpreted(length, seed):
-    builder = Builder(np.random.default_rng([seed, length]))
+def assert_compiles_alike(builder, length):
     graph = builder.graph(length)
     roles = [builder.pick(["plain", "donated", "weight"]) for _ in graph.inputs]
     note(f"{render(graph)}{roles}")
@@ -177,3 +242,15 @@ def test_compiled_matches_interpreted(length, seed):
     for arrays in (builder.arrays, [np.flip(array).copy() for array in builder.arrays]):
         for got, want in zip(run(*arrays), Interpreter(graph)(*arrays), strict=True):
             assert_near(got, want)
+
+
+@settings(phases=[Phase.generate], max_examples=EXAMPLES)
+@given(length=st.integers(1, 12), seed=st.integers(0, 2**32))
+def test_random_graphs(length, seed):
+    assert_compiles_alike(Builder(np.random.default_rng([seed, length])), length)
+
+
+@settings(phases=[Phase.generate], max_examples=EXAMPLES // 4)
+@given(length=st.integers(1, 6), seed=st.integers(0, 2**32))
+def test_random_networks_and_their_gradients(length, seed):
+    assert_compiles_alike(NetworkBuilder(np.random.default_rng([seed, length])), length)
