@@ -51,3 +51,12 @@ def test_old_names(old, new):
 def test_log(caplog):
     ms.log.warning("%d items", 3)
     assert (caplog.messages, ms.log.get_level()) == (["3 items"], "2")
+
+
+def test_tensor_is_a_function_and_not_the_package():
+    assert ms.is_tensor(ms.tensor([1, 2], ms.float16))
+
+
+def test_run_check(capsys):
+    ms.run_check()
+    assert "works on the device CPU" in capsys.readouterr().out

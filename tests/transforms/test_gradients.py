@@ -4,6 +4,7 @@ import pytest
 
 import sporeling as ms
 from sporeling import Parameter, Tensor, nn, ops
+from sporeling.runtime import executor
 from sporeling.transforms.trees import map_tensors
 
 
@@ -144,3 +145,11 @@ def test_no_grad_in_compiled_code():
 def test_bad_requests(action, error, words):
     with pytest.raises(error, match=words):
         action()
+
+
+def test_a_gradient_made_anew_for_each_step_is_compiled_once(monkeypatch):
+    ms.set_context(mode=ms.GRAPH_MODE)
+    net, graphs, build = Product(), [], executor.build
+    monkeypatch.setattr(executor, "build", lambda graph, *rest: graphs.append(graph) or build(graph, *rest))
+    assert [plain(ms.grad(ms.grad(net), 1)(X, Y)) for _ in range(3)] == [5] * 3
+    assert [graph.name for graph in graphs] == ["grad_of_grad_of_Product"]

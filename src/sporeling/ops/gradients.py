@@ -56,7 +56,7 @@ class GradOperation:
             parameters = by_weight[0] if is_one_weight else tuple(by_weight)
             return (tuple(by_input), parameters) if get_all else parameters
 
-        return compiled_unless_hooked(fn, (name, get_all, get_by_list, sens_param, is_one_weight), listed, gradient)
+        return compiled_unless_hooked(name, fn, (get_all, get_by_list, sens_param, is_one_weight), listed, gradient)
 
 
 def _is_variable(x: object) -> bool:

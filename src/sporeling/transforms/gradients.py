@@ -79,13 +79,23 @@ def _transformed(
             return value, found
         return (found, value[1:]) if has_aux else found
 
-    options = name, grad_position, weights is None, is_one_weight, has_aux, return_ids, sens_param
-    return compiled_unless_hooked(fn, options, listed, gradient)
+    options = grad_position, weights is None, is_one_weight, has_aux, return_ids, sens_param
+    return compiled_unless_hooked(name, fn, options, listed, gradient)
 
 
-def compiled_unless_hooked(fn: Function, options: Hashable, weights: Sequence[Tensor], gradient: Function) -> Function:
-    """`gradient`, compiled if `fn` would be. A hook on one of its tensors needs values, and so PyNative mode."""
-    compiled = compiled_like(fn, (options, *map(id, weights)), gradient)
+def derived(name: str, fn: object, options: Hashable, function: Function) -> Function:
+    """The `function` that a transform made of `fn`: named after it for messages, and compiled if it would be."""
+    compiled = compiled_like(fn, (name, options), function)
+    label = f"{name}_of_{getattr(fn, '__name__', type(fn).__name__).strip('<>')}"
+    function.__name__ = function.__qualname__ = compiled.__name__ = compiled.__qualname__ = label
+    return compiled
+
+
+def compiled_unless_hooked(
+    name: str, fn: Function, options: Hashable, weights: Sequence[Tensor], gradient: Function
+) -> Function:
+    """`derived`, but in PyNative mode for a call whose tensors have hooks, since those need values."""
+    compiled = derived(name, fn, (options, *map(id, weights)), gradient)
 
     @functools.wraps(compiled)
     def call(*args: Any, **kwargs: Any) -> Any:

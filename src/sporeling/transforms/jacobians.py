@@ -20,11 +20,11 @@ from sporeling.transforms.gradients import (
     check_flags,
     checked_positions,
     checked_weights,
+    derived,
     seeds_for,
     split_aux,
     tensor_positions,
 )
-from sporeling.transforms.jit import compiled_like
 from sporeling.transforms.trees import tensors_in, with_tensors
 from sporeling.transforms.vmap import vmap
 
@@ -119,7 +119,7 @@ def _jacobian(
         found = with_tensors(value, [with_tensors(chosen, row) for row in rows])
         return (found, *aux) if has_aux else found
 
-    return compiled_like(fn, (name, requested, has_aux), jacobian)
+    return derived(name, fn, (requested, has_aux), jacobian)
 
 
 def jacrev(fn: Function, grad_position: int | tuple[int, ...] = 0, has_aux: bool = False) -> Function:

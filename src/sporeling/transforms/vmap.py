@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from sporeling.composites.shapes import stack
 from sporeling.ir import Dim, UnknownValue
 from sporeling.tensor import Tensor, active, composite, node_of, tensor_of
 from sporeling.transforms.batching import Lane, batch, move_axis, spread
-from sporeling.transforms.jit import compiled_like
+from sporeling.transforms.gradients import Function, derived
 from sporeling.transforms.recording import Recording, record
 from sporeling.transforms.trees import tensors_in, with_tensors
 
 __all__ = ["vmap"]
 
-Function = Callable[..., Any]
 Axis = int | None
 
 
@@ -48,7 +47,7 @@ def vmap(fn: Function, in_axes: Any = 0, out_axes: Any = 0) -> Function:
                 raise
         return _in_turn([fn] * size, args, axes, out_axes)
 
-    return compiled_like(fn, ("vmap", repr(in_axes), repr(out_axes)), mapped)
+    return derived("vmap", fn, (repr(in_axes), repr(out_axes)), mapped)
 
 
 def _is_ensemble(fn: object) -> bool:
