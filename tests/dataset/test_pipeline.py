@@ -1,3 +1,4 @@
+import functools
 import itertools
 import multiprocessing
 import os
@@ -67,6 +68,8 @@ CHAINS = [
     (lambda: numbers(6).batch(lambda info: info.get_batch_num() + 1), [[0], [1, 2], [3, 4, 5]]),
     (lambda: numbers(4).batch(2, per_batch_map=lambda x, info: x[::-1]), [[1, 0], [3, 2]]),
     (lambda: numbers(6).filter(lambda x: x % 2), [1, 3, 5]),
+    (lambda: functools.reduce(lambda d, _: d.map(abs).rename("x", "x"), range(40), numbers(2)), [0, 1]),
+    (lambda: ds.FakeImageDataset(2, (1, 1, 1), 1).project("label"), [0, 0]),
     (lambda: numbers(2) + numbers(1), [0, 1, 0]),
     (lambda: ds.zip((numbers(2), numbers(5, "y").skip(3))).project("y"), [3, 4]),
     (lambda: numbers(2).map(lambda x: (x, x + 5), "x", ["a", "b"]).rename("b", "c").project("c"), [5, 6]),

@@ -82,6 +82,7 @@ ARRAYS = [
     (t.Lookup(VOCAB, "[UNK]"), ["un", "?"], np.int32([2, 1])),
     (t.Ngram(2, ("_", 5), separator="-"), ["a", "b"], ["_-a", "a-b"]),
     (t.RegexReplace("(a)b", "$1!", False), "abab", "a!ab"),
+    (t.FilterWikipediaXML(), "A [[moss|Fern]]s &lt;ref&gt;x&lt;/ref&gt; {{cite}} grow!", "a ferns grow"),
     (t.CaseFold(), "Straße", "strasse"),
     (t.SlidingWindow(2), [1, 2, 3], [[1, 2], [2, 3]]),
     (t.ToNumber(ms.int8), ["-3"], np.int8([-3])),

@@ -25,6 +25,8 @@ VALUES = np.array([1.0, 2, 3, 4]), np.array([1, 0, 4, 4])
         (train.F1(), (SCORES, LABELS), [2 / 3, 0.5, 0]),
         (train.Fbeta(2), (SCORES, LABELS), [5 / 6, 0.5, 0]),
         (train.ConfusionMatrix(3, "target"), (SCORES, LABELS), [[1, 0, 0], [0.5, 0.5, 0], [0, 1, 0]]),
+        (train.ConfusionMatrixMetric(False, "precision"), TAGS, [5 / 6]),
+        (train.ConfusionMatrixMetric(False, "accuracy", True, "mean_batch"), TAGS, [1, 0.75]),
         (train.MAE(), VALUES, 0.75),
         (train.MSE(), VALUES, 1.25),
         (train.Loss(), VALUES[:1], 2.5),
@@ -44,6 +46,8 @@ def test_two_batches_add_up(metric, inputs, expected):
 def test_whole_inputs():
     assert train.auc([1, 0.5, 0], [1, 1, 0]) == 0.75
     assert train.BleuScore(2)([list("abc")], [[list("abxc")]]) == pytest.approx(math.exp(-1 / 3) * math.sqrt(0.5))
+    occluded = train.OcclusionSensitivity(margin=1, n_batch=2)(lambda x: x.sum(1, keepdims=True), [[1.0, 2, 4]], 0)
+    assert occluded.tolist() == [1, 3, 6]
     assert train.Dice(1e-9)([[1, 1, 0]], [[1, 0, 0]]) == pytest.approx(2 / 3)
     assert train.HausdorffDistance()([[1, 0, 0, 0]], [[1, 0, 0, 1]], 1) == 3
     assert train.MeanSurfaceDistance(symmetric=True)([[1, 0, 0, 0]], [[1, 0, 0, 1]], 1) == 0.75

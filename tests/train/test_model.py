@@ -1,6 +1,7 @@
 import os
 import pty
 import re
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -138,6 +139,13 @@ def test_a_failure_leaves_a_breakpoint_and_a_backup():
 def test_mistakes(action, message):
     with pytest.raises(ValueError, match=message):
         action()
+
+
+def test_a_signal_ends_training_with_a_checkpoint():
+    signaller = noting(lambda state: state.cur_step_num == 2 and signal.raise_signal(signal.SIGUSR1))
+    build().train(5, batches(), [signaller, train.OnRequestExit(save_mindir=False, sig=signal.SIGUSR1)])
+    np.testing.assert_allclose(ms.load_checkpoint("Net_train.ckpt")["weight"].asnumpy().T, descended([0.1] * 2), 1e-5)
+    assert signal.getsignal(signal.SIGUSR1) == signal.SIG_DFL
 
 
 def test_summaries_hold_the_loss_and_the_weights():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import functools
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -101,8 +102,9 @@ class BatchDataset(Dataset):
         return whole + bool(rest and not self.drop_remainder)
 
     def get_col_names(self) -> list[str]:
-        return self._rewiring().names
+        return list(self._rewiring.names)
 
+    @functools.cached_property
     def _rewiring(self) -> Rewiring:
         return Rewiring("batch", self.children[0], self._inputs or self.children[0].get_col_names(), self._outputs)
 
@@ -112,8 +114,9 @@ class BatchDataset(Dataset):
     def _groups(self, items: Iterator[Item], epoch: int) -> Iterator[Item]:
         for number in itertools.count():
             info = BatchInfo(number, epoch)
-            size = self.batch_size(info) if callable(self.batch_size) else self.batch_size
-            group = list(itertools.islice(items, checks.integer("batch", "batch_size", size, 1)))
+            if callable(size := self.batch_size):
+                size = checks.integer("batch", "batch_size", size(info), 1)
+            group = list(itertools.islice(items, size))
             if len(group) < (size if self.drop_remainder else 1):
                 return
             yield group[0][0], (info, group)
@@ -131,7 +134,7 @@ class BatchDataset(Dataset):
 
     def _stream(self, run: Run) -> Stream:
         source, crew = self.children[0]._stream(run).then(run, self._crew)
-        wiring, fetch, fetch_many = self._rewiring(), source.work, source.bulk if self._only_stacks() else None
+        wiring, fetch, fetch_many = self._rewiring, source.work, source.bulk if self._only_stacks() else None
 
         def work(key: int, payload: tuple[BatchInfo, list[Item]]) -> Row:
             info, group = payload

@@ -1,5 +1,6 @@
 """Settings that all pipelines share."""
 
+import inspect
 import os
 import random
 from collections.abc import Callable
@@ -53,28 +54,31 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _hint(name: str, default: bool | int) -> tuple[Callable[..., None], Callable[[], Any]]:
+def _hint(name: str, argument: str, default: bool | int) -> tuple[Callable[..., None], Callable[[], Any]]:
     """A setting that tunes MindSpore's engine, and that no result depends on. It is only remembered."""
+    signature = inspect.Signature([inspect.Parameter(argument, inspect.Parameter.POSITIONAL_OR_KEYWORD)])
 
-    def setter(*value: Any, **named: Any) -> None:
-        _values[name] = checks.instance(f"set_{name}", name, (*value, *named.values(), None)[0], type(default))
+    def setter(*args: Any, **kwargs: Any) -> None:
+        (value,) = signature.bind(*args, **kwargs).args
+        _values[name] = checks.instance(f"set_{name}", argument, value, type(default))
 
+    setter.__signature__ = signature  # type: ignore[attr-defined]
     return setter, lambda: _values.get(name, default)
 
 
-set_auto_num_workers, get_auto_num_workers = _hint("auto_num_workers", False)
-set_auto_offload, get_auto_offload = _hint("auto_offload", False)
-set_autotune_interval, get_autotune_interval = _hint("autotune_interval", 0)
-set_callback_timeout, get_callback_timeout = _hint("callback_timeout", 60)
-set_enable_autotune, get_enable_autotune = _hint("enable_autotune", False)
-set_enable_shared_mem, get_enable_shared_mem = _hint("enable_shared_mem", True)
-set_enable_watchdog, get_enable_watchdog = _hint("enable_watchdog", True)
-set_fast_recovery, get_fast_recovery = _hint("fast_recovery", True)
-set_monitor_sampling_interval, get_monitor_sampling_interval = _hint("monitor_sampling_interval", 1000)
+set_auto_num_workers, get_auto_num_workers = _hint("auto_num_workers", "enable", False)
+set_auto_offload, get_auto_offload = _hint("auto_offload", "offload", False)
+set_autotune_interval, get_autotune_interval = _hint("autotune_interval", "interval", 0)
+set_callback_timeout, get_callback_timeout = _hint("callback_timeout", "timeout", 60)
+set_enable_autotune, get_enable_autotune = _hint("enable_autotune", "enable", False)
+set_enable_shared_mem, get_enable_shared_mem = _hint("enable_shared_mem", "enable", True)
+set_enable_watchdog, get_enable_watchdog = _hint("enable_watchdog", "enable", True)
+set_fast_recovery, get_fast_recovery = _hint("fast_recovery", "fast_recovery", True)
+set_monitor_sampling_interval, get_monitor_sampling_interval = _hint("monitor_sampling_interval", "interval", 1000)
 set_multiprocessing_timeout_interval, get_multiprocessing_timeout_interval = _hint(
-    "multiprocessing_timeout_interval", 300
+    "multiprocessing_timeout_interval", "interval", 300
 )
-set_numa_enable, get_numa_enable = _hint("numa_enable", False)
+set_numa_enable, get_numa_enable = _hint("numa_enable", "numa_enable", False)
 
 
 class DatasetCache:

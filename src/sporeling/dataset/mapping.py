@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -70,15 +71,16 @@ class MapDataset(RowwiseDataset):
         checks.instance("map", "python_multiprocessing", python_multiprocessing, bool)
         self._crew = Crew.builtin(workers) if self._steps.is_builtin else Crew.users(workers, python_multiprocessing)
 
+    @functools.cached_property
     def _rewiring(self) -> Rewiring:
         return Rewiring("map", self.children[0], self._inputs or self.children[0].get_col_names()[:1], self._outputs)
 
     def get_col_names(self) -> list[str]:
-        return self._rewiring().names
+        return list(self._rewiring.names)
 
     def _stream(self, run: Run) -> Stream:
         source, crew = self.children[0]._stream(run).then(run, self._crew)
-        wiring, steps, fetch, fetch_many = self._rewiring(), self._steps, source.work, source.bulk
+        wiring, steps, fetch, fetch_many = self._rewiring, self._steps, source.work, source.bulk
         # The same random transforms on an image and, in another map, on its mask make the same choices.
         random_steps = [type(step).__name__ for step in steps.transforms if getattr(step, "is_random", True)]
         salt = zlib.crc32(" ".join(random_steps).encode()) << 64
@@ -145,8 +147,12 @@ class RenameDataset(RowwiseDataset):
         self._new = checks.names("rename", "output_columns", output_columns)
         checks.require(len(self._old) == len(self._new), "rename", "output_columns", "one for each input", self._new)
 
-    def get_col_names(self) -> list[str]:
+    @functools.cached_property
+    def _names(self) -> list[str]:
         return Rewiring("rename", self.children[0], self._old, self._new).names
+
+    def get_col_names(self) -> list[str]:
+        return list(self._names)
 
     def _stream(self, run: Run) -> Stream:
         return self.children[0]._stream(run)

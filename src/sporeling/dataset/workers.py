@@ -5,6 +5,7 @@ import concurrent.futures
 import itertools
 import multiprocessing
 import os
+import pickle
 import signal
 import threading
 import traceback
@@ -109,8 +110,10 @@ def _serve(work: Callable[[Any], Any], pipe: Connection, parent_ends: list[Conne
         while True:
             task = pipe.recv()
             try:
-                pipe.send((work(task), None))
+                reply = pickle.dumps((work(task), None), pickle.HIGHEST_PROTOCOL)
             except Exception as error:
-                pipe.send((None, f"{error}\n\nIn a worker process:\n{traceback.format_exc()}"))
+                reply = pickle.dumps((None, f"{error}\n\nIn a worker process:\n{traceback.format_exc()}"))
+            print(end="", flush=True)  # the worker is killed when its rows are taken, and its prints must not be lost
+            pipe.send_bytes(reply)
     except (EOFError, OSError):
         return

@@ -4,6 +4,7 @@ from sporeling.amp import DynamicLossScaleManager as DynamicLossScaleManager
 from sporeling.amp import FixedLossScaleManager as FixedLossScaleManager
 from sporeling.amp import LossScaleManager as LossScaleManager
 from sporeling.amp import build_train_network as build_train_network
+from sporeling.context import ParallelMode as ParallelMode
 from sporeling.formats import *
 from sporeling.train import callback, feeding, metrics
 from sporeling.train.callback import *

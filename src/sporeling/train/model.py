@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from sporeling import amp, nn
+from sporeling import nn
+from sporeling.amp import auto_mixed_precision, build_train_network
+from sporeling.context import ParallelMode
 from sporeling.tensor import Tensor
 from sporeling.train.callback.base import Callback, CallbackManager, CallbackParams, RunContext, loss_of
 from sporeling.train.callback.progress import ProgressBar
@@ -50,9 +52,9 @@ class Model:
         self._network, self._loss_fn, self._optimizer = network, loss_fn, optimizer
         self._loss_scale_manager, self._metrics = kwargs.get("loss_scale_manager"), get_metrics(metrics)
         if optimizer is not None:
-            self._train_network = amp.build_train_network(network, optimizer, loss_fn, amp_level, **kwargs)
+            self._train_network = build_train_network(network, optimizer, loss_fn, amp_level, **kwargs)
         else:
-            self._network = network if amp_level == "O0" else amp.auto_mixed_precision(network, amp_level)
+            self._network = network if amp_level == "O0" else auto_mixed_precision(network, amp_level)
             self._train_network = self._network if loss_fn is None else nn.WithLossCell(self._network, loss_fn)
         self._eval_network, self._eval_indexes = eval_network, eval_indexes
         if self._metrics and eval_network is None:
@@ -164,7 +166,7 @@ class Model:
     def _state(self, mode: str, rows: DatasetHelper, is_sinking: bool) -> CallbackParams:
         state = CallbackParams(mode=mode, batch_num=rows.sink_size(), cur_step_num=0, dataset_sink_mode=is_sinking)
         state.update(network=self._network, loss_fn=self._loss_fn, optimizer=self._optimizer, net_outputs=None)
-        state.update(eval_network=self._eval_network, parallel_mode="stand_alone", device_number=1)
+        state.update(eval_network=self._eval_network, parallel_mode=ParallelMode.STAND_ALONE, device_number=1)
         return state
 
     @contextlib.contextmanager

@@ -1,4 +1,4 @@
-"""MNIST and CIFAR, from the files that their authors publish."""
+"""MNIST and CIFAR, from the files that their authors publish, and a stand-in for them."""
 
 import gzip
 import math
@@ -10,11 +10,19 @@ from typing import Any, ClassVar
 import numpy as np
 
 from sporeling.dataset import checks
-from sporeling.dataset.sources.indexed import ArrayDataset, existing_folder
+from sporeling.dataset.sources.indexed import ArrayDataset, MappableDataset, existing_folder
+from sporeling.dataset.stream import Row
 from sporeling.formats.atomic import StrPath
 from sporeling.ir import Array
 
-__all__ = ["Cifar10Dataset", "Cifar100Dataset", "FashionMnistDataset", "KMnistDataset", "MnistDataset"]
+__all__ = [
+    "Cifar10Dataset",
+    "Cifar100Dataset",
+    "FakeImageDataset",
+    "FashionMnistDataset",
+    "KMnistDataset",
+    "MnistDataset",
+]
 
 
 class _Benchmark(ArrayDataset):
@@ -91,6 +99,36 @@ class Cifar10Dataset(_Benchmark):
 class Cifar100Dataset(Cifar10Dataset):
     _labels = ("coarse_label", "fine_label")
     _patterns: ClassVar = {"test": "test*.bin", "train": "train*.bin"}
+
+
+class FakeImageDataset(MappableDataset):
+    """Columns: image (uint8 noise) and label (uint32), which follow from `base_seed` and the row's number."""
+
+    def __init__(
+        self,
+        num_images: int = 1000,
+        image_size: Sequence[int] = (224, 224, 3),
+        num_classes: int = 10,
+        base_seed: int = 0,
+        num_samples: int | None = None,
+        num_parallel_workers: int | None = None,
+        shuffle: bool | None = None,
+        sampler: Any = None,
+        num_shards: int | None = None,
+        shard_id: int | None = None,
+        cache: Any = None,
+    ) -> None:
+        super().__init__(("image", "label"), num_samples, num_parallel_workers, shuffle, sampler, num_shards, shard_id)
+        self._size, self._seed = checks.integer(self, "num_images", num_images, 1), base_seed
+        self._shape = [checks.integer(self, "image_size", size, 1) for size in image_size]
+        self._classes = checks.integer(self, "num_classes", num_classes, 1)
+
+    def _total(self) -> int:
+        return self._size
+
+    def _fetch(self, index: int) -> Row:
+        noise = np.random.default_rng([self._seed, index])
+        return noise.integers(256, size=self._shape, dtype=np.uint8), np.array(noise.integers(self._classes), np.uint32)
 
 
 def _read_idx(path: Path, rank: int) -> Array:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import itertools
+import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -57,6 +58,8 @@ class GeneratorDataset(MappableDataset):
         for name, value in (("sampler", sampler), ("num_shards", num_shards), ("batch_sampler", batch_sampler)):
             possible = self._has_random_access or value is None or (name == "num_shards" and value == 1)
             checks.require(possible, self, name, "None for a source without __getitem__ and __len__", value)
+        if shuffle and not self._has_random_access:  # MindSpore keeps the order too, so programs pass this
+            logging.getLogger("sporeling").warning("A source without __getitem__ keeps its order: use `.shuffle(n)`.")
         alone = batch_sampler is None or (num_samples, shuffle, sampler, num_shards) == (None,) * 4
         checks.require(alone, self, "batch_sampler", "the only argument that chooses rows", batch_sampler)
         checks.require(

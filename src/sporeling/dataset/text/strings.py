@@ -1,6 +1,7 @@
 """Transforms of strings and of sequences of tokens."""
 
 import enum
+import html
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -16,6 +17,7 @@ from sporeling.ir import Array
 __all__ = [
     "AddToken",
     "CaseFold",
+    "FilterWikipediaXML",
     "Ngram",
     "NormalizeForm",
     "NormalizeUTF8",
@@ -79,6 +81,24 @@ class NormalizeUTF8(_Rewrite):
 
     def _rewrite(self, text: str) -> str:
         return self.form.apply(text)
+
+
+class FilterWikipediaXML(_Rewrite):
+    """Wikipedia's markup reduced to lower-case words of a to z, as in the text8 corpus."""
+
+    _MARKUP = (
+        r"(?s)^.*#redirect.*",
+        r"<ref[^<]*</ref>|<[^<>]*>|&\w+;",
+        r"\[http:[^] ]*|\|(?:thumb|left|right|\d+px)|\[\[image:[^][]*\|",
+        r"\[\[category:|\[\[[a-z-]*:[^]]*\]\]|\[\[[^]|]*\|",
+        r"\{\{[^{}]*\}\}|\{[^{}]*\}",
+    )
+
+    def _rewrite(self, text: str) -> str:
+        text = html.unescape(text).lower()
+        for pattern in self._MARKUP:
+            text = re.sub(pattern, " ", text)
+        return " ".join(re.findall("[a-z]+", re.sub(r"[][]", "", text)))
 
 
 def compiled(owner: object, name: str, pattern: str) -> re.Pattern[str]:

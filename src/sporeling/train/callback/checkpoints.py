@@ -2,17 +2,18 @@
 
 import os
 import re
+import signal
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from sporeling.formats.atomic import StrPath
 from sporeling.formats.checkpoint import load_checkpoint, save_checkpoint, wait_for_saves
 from sporeling.train.callback.base import Callback, CallbackParams, RunContext, step_in_epoch
 
-__all__ = ["BackupAndRestore", "CheckpointConfig", "ModelCheckpoint"]
+__all__ = ["BackupAndRestore", "CheckpointConfig", "ModelCheckpoint", "OnRequestExit"]
 
 
 @dataclass
@@ -174,3 +175,35 @@ class BackupAndRestore(Callback):
     def on_train_end(self, run_context: RunContext) -> None:
         if self.delete_checkpoint:
             self._path.unlink(missing_ok=True)
+
+
+class OnRequestExit(Callback):
+    """On a signal, finish the step, save `<file_name>_train.ckpt`, and end training."""
+
+    def __init__(
+        self,
+        save_ckpt: bool = True,
+        save_mindir: bool = True,
+        file_name: str = "Net",
+        directory: StrPath = "./",
+        config_file: None = None,
+        sig: int = signal.SIGTERM,
+    ) -> None:
+        if save_mindir or config_file is not None:
+            raise ValueError("For 'OnRequestExit', pass save_mindir=False and no 'config_file': they are unsupported.")
+        self._path = Path(directory, f"{file_name}_train.ckpt").absolute() if save_ckpt else None
+        self._signal, self._is_requested = sig, False
+
+    def __enter__(self) -> Self:
+        self._is_requested = False
+        self._previous_handler = signal.signal(self._signal, lambda *_: setattr(self, "_is_requested", True))
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        signal.signal(self._signal, self._previous_handler)
+
+    def on_train_step_end(self, run_context: RunContext) -> None:
+        if self._is_requested:
+            run_context.request_stop()
+            if self._path:
+                save_checkpoint(run_context.original_args().train_network, self._path)

@@ -4,6 +4,8 @@ import math
 import time
 from typing import Any
 
+import numpy as np
+
 from sporeling.train.callback.base import Callback, RunContext, loss_of, step_in_epoch
 
 __all__ = ["History", "LossMonitor", "TimeMonitor"]
@@ -32,7 +34,8 @@ class LossMonitor(Callback):
     def on_train_epoch_end(self, run_context: RunContext) -> None:
         state = run_context.original_args()
         if state.get("eval_results"):
-            print(f"Eval result: epoch {state.cur_epoch_num}, metrics: {state.metrics}", flush=True)
+            with np.printoptions(legacy="1.25"):  # numbers without their types
+                print(f"Eval result: epoch {state.cur_epoch_num}, metrics: {state.metrics}", flush=True)
         self.epoch_end(run_context)
 
 

@@ -9,6 +9,7 @@ from sporeling.train.metrics.classes import (
     ROC,
     Accuracy,
     ConfusionMatrix,
+    ConfusionMatrixMetric,
     Fbeta,
     Precision,
     Recall,
@@ -17,7 +18,13 @@ from sporeling.train.metrics.classes import (
     TopKCategoricalAccuracy,
     auc,
 )
-from sporeling.train.metrics.masks import Dice, HausdorffDistance, MeanSurfaceDistance, RootMeanSquareDistance
+from sporeling.train.metrics.masks import (
+    Dice,
+    HausdorffDistance,
+    MeanSurfaceDistance,
+    OcclusionSensitivity,
+    RootMeanSquareDistance,
+)
 from sporeling.train.metrics.values import MAE, MSE, BleuScore, CosineSimilarity, Loss, Perplexity
 
 __all__ = [
@@ -28,6 +35,7 @@ __all__ = [
     "Accuracy",
     "BleuScore",
     "ConfusionMatrix",
+    "ConfusionMatrixMetric",
     "CosineSimilarity",
     "Dice",
     "Fbeta",
@@ -35,6 +43,7 @@ __all__ = [
     "Loss",
     "MeanSurfaceDistance",
     "Metric",
+    "OcclusionSensitivity",
     "Perplexity",
     "Precision",
     "Recall",
@@ -56,6 +65,7 @@ _BY_NAME: dict[str, Callable[..., Any]] = {
     "auc": auc,
     "bleu_score": BleuScore,
     "confusion_matrix": ConfusionMatrix,
+    "confusion_matrix_metric": ConfusionMatrixMetric,
     "cosine_similarity": CosineSimilarity,
     "dice": Dice,
     "hausdorff_distance": HausdorffDistance,
@@ -63,6 +73,7 @@ _BY_NAME: dict[str, Callable[..., Any]] = {
     "mae": MAE,
     "mean_surface_distance": MeanSurfaceDistance,
     "mse": MSE,
+    "occlusion_sensitivity": OcclusionSensitivity,
     "perplexity": Perplexity,
     "precision": Precision,
     "recall": Recall,

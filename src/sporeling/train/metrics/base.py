@@ -76,7 +76,7 @@ class SummedMetric(Metric):
 
     def _result(self, *totals: Any) -> Any:
         total, count = totals
-        return float(total / count)
+        return np.float64(total / count)
 
     def _require(self, condition: object, wanted: str, got: object) -> None:
         if not condition:

@@ -1,5 +1,6 @@
 """Metrics for classification. Scores are [N, C, ...], and labels are class numbers [N, ...] or one-hot."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -135,6 +136,71 @@ class ConfusionMatrix(SummedMetric):
         return _ratio(totals[0], totals[0].sum(self._axes, keepdims=True)) if self._axes else totals[0].astype(float)
 
 
+# Each rate under its names, from the true and false positives and negatives.
+_RATES: dict[str, Callable[[Array, Array, Array, Array], Any]] = {
+    "sensitivity recall hit_rate true_positive_rate tpr": lambda tp, fp, tn, fn: _ratio(tp, tp + fn),
+    "specificity selectivity true_negative_rate tnr": lambda tp, fp, tn, fn: _ratio(tn, tn + fp),
+    "precision positive_predictive_value ppv": lambda tp, fp, tn, fn: _ratio(tp, tp + fp),
+    "negative_predictive_value npv": lambda tp, fp, tn, fn: _ratio(tn, tn + fn),
+    "miss_rate false_negative_rate fnr": lambda tp, fp, tn, fn: _ratio(fn, tp + fn),
+    "fall_out false_positive_rate fpr": lambda tp, fp, tn, fn: _ratio(fp, tn + fp),
+    "false_discovery_rate fdr": lambda tp, fp, tn, fn: _ratio(fp, tp + fp),
+    "false_omission_rate for": lambda tp, fp, tn, fn: _ratio(fn, tn + fn),
+    "threat_score critical_success_index ts csi": lambda tp, fp, tn, fn: _ratio(tp, tp + fp + fn),
+    "accuracy acc": lambda tp, fp, tn, fn: _ratio(tp + tn, tp + fp + tn + fn),
+    "balanced_accuracy ba": lambda tp, fp, tn, fn: (_ratio(tp, tp + fn) + _ratio(tn, tn + fp)) / 2,
+    "f1_score f1": lambda tp, fp, tn, fn: _ratio(2 * tp, 2 * tp + fp + fn),
+    "fowlkes_mallows_index fm": lambda tp, fp, tn, fn: _ratio(tp, np.sqrt((tp + fp) * (tp + fn))),
+    "informedness bookmaker_informedness bm": lambda tp, fp, tn, fn: _ratio(tp, tp + fn) - _ratio(fp, tn + fp),
+    "markedness deltap mk": lambda tp, fp, tn, fn: _ratio(tp, tp + fp) - _ratio(fn, tn + fn),
+    "prevalence_threshold pt": lambda tp, fp, tn, fn: _ratio(
+        np.sqrt(fp * (tp + fn)), np.sqrt(fp * (tp + fn)) + np.sqrt(tp * (tn + fp))
+    ),
+    "matthews_correlation_coefficient mcc": lambda tp, fp, tn, fn: _ratio(
+        tp * tn - fp * fn, np.sqrt((tp + fp) * (tp + fn) * (tn + fp) * (tn + fn))
+    ),
+}
+
+
+class ConfusionMatrixMetric(SummedMetric):
+    """A rate of binary predictions [N, C, ...], without channel 0 unless `skip_channel` is False.
+
+    By default the counts are pooled. With `calculation_method`, the rate is that of each sample and channel, reduced as
+    `decrease` says.
+    """
+
+    def __init__(
+        self,
+        skip_channel: bool = True,
+        metric_name: str = "sensitivity",
+        calculation_method: bool = False,
+        decrease: str = "mean",
+    ) -> None:
+        rates = {name: rate for names, rate in _RATES.items() for name in names.split()}
+        self._require((name := metric_name.lower().replace(" ", "_")) in rates, "'metric_name' must be a rate", name)
+        self._how, _, over = decrease.partition("_")
+        known = self._how in ("none", "mean", "sum") and over in ("", "batch", "channel")
+        self._require(known, "'decrease' must be none, or mean or sum with an optional _batch or _channel", decrease)
+        self._rate, self._axis = rates[name], {"batch": 0, "channel": 1}.get(over)
+        self.skip_channel, self.calculation_method = skip_channel, calculation_method
+
+    def _measure(self, y_pred: Array, y: Array) -> tuple[Any, ...]:
+        self._require_one_shape(y_pred, y)
+        self._require(
+            y.ndim > 1 and np.isin((y_pred, y), (0, 1)).all(), "inputs must be [N, C, ...] of 0 and 1", y_pred
+        )
+        first = self.skip_channel and y.shape[1] > 1
+        predicted, true = (x.reshape(*y.shape[:2], -1)[:, first:] == 1 for x in (y_pred, y))
+        cases = (predicted & true, predicted & ~true, ~predicted & ~true, ~predicted & true)
+        return tuple(case.sum(2, float).tolist() for case in cases)
+
+    def _result(self, *totals: Any) -> Any:
+        if not self.calculation_method:
+            return self._rate(*(np.sum(counts).reshape(1) for counts in totals))
+        rates = self._rate(*map(np.array, totals))
+        return rates if self._how == "none" else getattr(rates, self._how)(self._axis)
+
+
 class ROC(SummedMetric):
     """False-positive rates, true-positive rates and thresholds; for scores [N, C], lists with those of each class."""
 
@@ -180,4 +246,4 @@ def auc(x: Any, y: Any, reorder: bool = False) -> float:
     steps = np.diff(x)
     if steps.min() < 0 < steps.max():
         raise ValueError("For 'auc', 'x' must only rise or only fall, unless 'reorder' is set.")
-    return float(np.trapezoid(y, x) * (-1 if steps.min() < 0 else 1))
+    return np.float64(np.trapezoid(y, x) * (-1 if steps.min() < 0 else 1))

@@ -104,4 +104,4 @@ class BleuScore(SummedMetric):
         if not matched[0] or not (matched + self.smooth).all():
             return 0.0
         brevity = min(0, 1 - reference_length / offered[0])
-        return math.exp(brevity + np.log((matched + self.smooth) / (offered + self.smooth)).mean())
+        return np.float64(np.exp(brevity + np.log((matched + self.smooth) / (offered + self.smooth)).mean()))
