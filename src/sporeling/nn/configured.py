@@ -75,7 +75,7 @@ class _Signature:
 
 @dataclass_transform(eq_default=False)
 class Configured(Cell):
-    """As in a dataclass, annotated class attributes are the arguments. They are checked, stored, and `_build_layer` runs.
+    """As in a dataclass, annotated class attributes are the arguments. They are checked and stored.
 
     Real dataclasses would add a tenth of a second to the import.
     """

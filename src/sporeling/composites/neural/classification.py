@@ -176,3 +176,11 @@ def one_hot(labels: Tensor, classes: int) -> Tensor:
     """Unlike `ops.one_hot`, this refuses a label beyond the classes."""
     scores = p.zeros(node_of(labels).type.with_shape((*labels.shape, classes)))
     return tensor_of(p.cast(_is_label("one_hot", scores, node_of(labels), labels.ndim), labels.dtype))
+
+
+@composite
+def nll_with_weight(
+    logs: Tensor, target: Tensor, weight: Tensor, ignore_index: int, reduction: str
+) -> tuple[Tensor, Tensor]:
+    losses, count = surprise("NLLLoss", s.wide(s.floating("NLLLoss", logs)), target, weight, ignore_index)
+    return reduced("NLLLoss", losses, reduction, logs, count), tensor_of(p.cast(count, weight.dtype))

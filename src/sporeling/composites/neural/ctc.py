@@ -82,3 +82,26 @@ def ctc_loss(
     losses = losses / p.cast(s.at_least(letters, 1), losses.dtype) if reduction == "mean" else losses
     paths = p.swap_axes(s.select(paths < _NEVER / 2, float("-inf"), paths), 0, 1)
     return reduced("ctc_loss", losses, reduction, log_probs), tensor_of(p.cast(paths, log_probs.dtype))
+
+
+@composite
+def sparse_ctc_loss(
+    logits: Tensor, places: Tensor, labels: Tensor, lengths: Tensor, ignore_longer: bool
+) -> tuple[Tensor, Tensor]:
+    """Each sample's loss and its gradient. `places` are the (sample, position) of each label; the blank is last."""
+    s.check_rank("CTCLoss", x := p.Identity()(s.floating("CTCLoss", logits)), 3)
+    s.check_shape("CTCLoss", "labels_indices", places, (labels.size, 2))
+    (steps, batch, classes), values = x.shape, node_of(labels)
+    sample, position = (
+        p.CheckIndex(n, False, "CTCLoss")(s.without(p.narrow(node_of(places), 1, k, 1), [1]))
+        for k, n in enumerate((batch, steps))
+    )
+    targets = p.ScatterUpdate(0)(p.zeros(values.type.with_shape([batch * steps])), sample * steps + position, values)
+    counts = p.ScatterAdd(0)(p.zeros(values.type.with_shape([batch])), sample, p.full(values.type, 1))
+    logs, targets = p.LogSoftmax((2,))(x), p.reshape(targets, (batch, steps))
+    loss = node_of(
+        ctc_loss(tensor_of(logs), tensor_of(targets), lengths, tensor_of(counts), classes - 1, "none", ignore_longer)[0]
+    )
+    (gradient,) = p.gradients([loss], [p.full(loss.type, 1)], [x], after=x.serial - 1)
+    assert gradient is not None
+    return tensor_of(loss), tensor_of(gradient)

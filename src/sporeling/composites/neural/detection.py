@@ -100,7 +100,7 @@ def bounding_box_decode(
     centre, reach = centre + size * shift, (size * s.exp(s.at_most(s.at_least(stretch, -most), most)) - 1) * 0.5
     boxes = p.Concat(1)(centre - reach, centre + reach)
     if max_shape is not None:
-        boxes = s.at_most(s.at_least(boxes, 0), constant([max_shape[1], max_shape[0]] * 2, size.dtype) - 1)
+        boxes = s.at_most(s.at_least(boxes, 0), constant([max_shape[1], max_shape[0]] * 2, size.dtype))
     return tensor_of(p.cast(boxes, anchor_box.dtype))
 
 

@@ -10,7 +10,7 @@ from sporeling.composites.neural.classification import reduced
 from sporeling.ir import Node
 from sporeling.ir.dims import broadcast_shapes
 from sporeling.tensor import Operand, Tensor, composite, node_of, promoted, tensor_of
-from sporeling.tensor.promotion import as_node
+from sporeling.tensor.promotion import as_node, result_type
 
 __all__ = [
     "binary_cross_entropy", "binary_cross_entropy_with_logits", "cosine_embedding_loss", "gaussian_nll_loss",
@@ -34,6 +34,10 @@ def _pair(name: str, input: Tensor, target: Tensor) -> tuple[Node, Node]:
     return x, y
 
 
+def _wider(input: Tensor, target: Tensor) -> Tensor:
+    return input if result_type(input, target) is input.dtype else target
+
+
 def _weighted(losses: Node, weight: Tensor | None) -> Node:
     return losses if weight is None else losses * s.operand(weight, losses)
 
@@ -46,13 +50,13 @@ def _x_log_y(x: Node, y: Node) -> Node:
 def mse_loss(input: Tensor, target: Tensor, reduction: str = "mean") -> Tensor:
     """The squared differences."""
     error = p.Sub()(*_pair("MSELoss", input, target))
-    return reduced("MSELoss", error * error, reduction, input)
+    return reduced("MSELoss", error * error, reduction, _wider(input, target))
 
 
 @composite
 def l1_loss(input: Tensor, target: Tensor, reduction: str = "mean") -> Tensor:
     """The absolute differences."""
-    return reduced("L1Loss", _abs(p.Sub()(*_pair("L1Loss", input, target))), reduction, input)
+    return reduced("L1Loss", _abs(p.Sub()(*_pair("L1Loss", input, target))), reduction, _wider(input, target))
 
 
 def _huber(error: Node, delta: float) -> Node:
@@ -65,7 +69,9 @@ def smooth_l1_loss(input: Tensor, target: Tensor, beta: float = 1.0, reduction: 
     if beta < 0:
         raise ValueError(f"For 'SmoothL1Loss', 'beta' must not be negative, but got {beta}.")
     error = p.Sub()(*_pair("SmoothL1Loss", input, target))
-    return reduced("SmoothL1Loss", _huber(error, beta) / beta if beta else _abs(error), reduction, input)
+    return reduced(
+        "SmoothL1Loss", _huber(error, beta) / beta if beta else _abs(error), reduction, _wider(input, target)
+    )
 
 
 @composite
@@ -73,7 +79,9 @@ def huber_loss(input: Tensor, target: Tensor, reduction: str = "mean", delta: fl
     """Half the squared differences up to `delta`, and linear beyond it."""
     if delta <= 0:
         raise ValueError(f"For 'HuberLoss', 'delta' must be positive, but got {delta}.")
-    return reduced("HuberLoss", _huber(p.Sub()(*_pair("HuberLoss", input, target)), delta), reduction, input)
+    return reduced(
+        "HuberLoss", _huber(p.Sub()(*_pair("HuberLoss", input, target)), delta), reduction, _wider(input, target)
+    )
 
 
 @composite

@@ -107,11 +107,11 @@ def avg_pool(
     divisor: int | None = None,
     channels_last: bool = False,
 ) -> Tensor:
-    """The mean of each window, or its sum over `divisor`. The padding that "same" adds never counts."""
+    """The mean of each window, or its sum over `divisor`. What "same" pads counts only in three dimensions."""
     batch = Batch("AvgPool", s.wide(s.floating("AvgPool", input)), rank, channels_last)
     x, extent = batch.image, batch.image.shape[2:]
     window = window_over("AvgPool", extent, size, size if stride is None else stride, padding)
-    counted = window.padding if count_include_pad and padding != "same" else ((0, 0),) * rank
+    counted = window.padding if count_include_pad and (padding != "same" or rank == 3) else ((0, 0),) * rank
     window = _rounded_up(window, extent) if ceil_mode else window
     window.positions("AvgPool", x.shape)
     if divisor or counted == window.padding:

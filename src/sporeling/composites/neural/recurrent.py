@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from sporeling import primitives as p
+from sporeling.composites import creation
 from sporeling.composites.neural import support as s
+from sporeling.composites.neural.dropout import dropout
 from sporeling.composites.neural.linear import affine
 from sporeling.ir import Node
 from sporeling.tensor import Tensor, composite, node_of, tensor_of
@@ -20,17 +22,20 @@ def _gates(x: Node, count: int) -> list[Node]:
 
 def _lstm(fed: Node, recurred: Node, hidden: Node, memory: Node) -> list[Node]:
     admit, keep, candidate, emit = _gates(fed + recurred, 4)
-    memory = s.sigmoid(keep) * memory + s.sigmoid(admit) * s.tanh(candidate)
-    return [s.sigmoid(emit) * s.tanh(memory), memory]
+    admit, keep, candidate, emit = s.sigmoid(admit), s.sigmoid(keep), s.tanh(candidate), s.sigmoid(emit)
+    memory = keep * memory + admit * candidate
+    squashed = s.tanh(memory)
+    return [emit * squashed, memory, admit, candidate, keep, emit, squashed]
 
 
 def _gru(fed: Node, recurred: Node, hidden: Node) -> list[Node]:
     (reset, keep, candidate), (old_reset, old_keep, old_candidate) = _gates(fed, 3), _gates(recurred, 3)
-    candidate = s.tanh(candidate + s.sigmoid(reset + old_reset) * old_candidate)
-    return [candidate + s.sigmoid(keep + old_keep) * (hidden - candidate)]
+    reset, keep = s.sigmoid(reset + old_reset), s.sigmoid(keep + old_keep)
+    candidate = s.tanh(candidate + reset * old_candidate)
+    return [candidate + keep * (hidden - candidate), keep, reset, candidate, old_candidate]
 
 
-# Each takes the projections of the input and of the hidden state, and then the states. It returns the new states.
+# Each takes the projections of the input and of the hidden state, and the states. It returns new states, then gates.
 _CELLS: dict[str, Callable[..., list[Node]]] = {
     "LSTM": _lstm,
     "GRU": _gru,
@@ -46,7 +51,7 @@ def _project(mode: str, x: Node, weights: Weights) -> tuple[Node, list[Node]]:
     s.check_shape(mode, "input", x, (*x.shape[:-1], on_input.shape[1]))
     if mode == "GRU":  # its reset gate scales the state's bias, which therefore cannot move out of the loop
         return affine(x, on_input, *biases[:1]), [p.swap_axes(on_state), *biases[1:]]
-    return affine(x, on_input, biases[0] + biases[1] if biases else None), [p.swap_axes(on_state)]
+    return affine(x, on_input, sum(biases[1:], biases[0]) if biases else None), [p.swap_axes(on_state)]
 
 
 def _advance(mode: str, states: Sequence[Node], fed: Node, weight: Node, bias: Node | None = None) -> list[Node]:
@@ -71,7 +76,7 @@ def recurrent_step(mode: str, input: Tensor, states: Sequence[Tensor] | None, we
     s.check_rank(mode, x := s.floating(mode, input), 2)
     fed, constants = _project(mode, x, weights)
     first = _first_states(mode, states, x, (x.shape[0], constants[0].shape[0]))
-    return tuple(map(tensor_of, _advance(mode, first, fed, *constants)))
+    return tuple(map(tensor_of, _advance(mode, first, fed, *constants)[: len(first)]))
 
 
 def _sweep(mode: str, x: Node, states: list[Node], weights: Weights, running: Node | None, reverse: bool) -> list[Node]:
@@ -80,7 +85,7 @@ def _sweep(mode: str, x: Node, states: list[Node], weights: Weights, running: No
     count = len(states)
 
     def step(*operands: Node) -> list[Node]:
-        new = _advance(mode, operands[:count], *operands[count:])
+        new = _advance(mode, operands[:count], *operands[count:])[:count]
         return [*new, new[0]]
 
     def masked_step(*operands: Node) -> list[Node]:
@@ -128,3 +133,42 @@ def recurrent_layers(
         x = x * s.operand(dropouts[depth], x) if depth < len(dropouts) else x
     x = p.swap_axes(x, 0, 1) if batch_first else x
     return tensor_of(x), *(tensor_of(p.Concat(0)(*ends)) for ends in zip(*last, strict=True))
+
+
+def dropout_factors(input: Tensor, width: int, layers: int, rate: float, batch_first: bool = False) -> list[Tensor]:
+    """The `dropouts` for `recurrent_layers`."""
+    shape = (*input.shape[:2][:: -1 if batch_first else 1], width)
+    return [dropout(creation.ones(shape, input.dtype), rate) for _ in range(layers - 1 if rate else 0)]
+
+
+def _with_gates(mode: str, input: Tensor, states: Sequence[Tensor], weights: Sequence[Node]) -> tuple[Tensor, ...]:
+    """The hidden state, then all the states, then the gates, of every step."""
+    s.check_rank(mode, x := s.floating(mode, input), 3)
+    fed, constants = _project(mode, x, [tensor_of(p.cast(weight, x.dtype)) for weight in weights])
+    first, count = [p.reshape(s.operand(state, x), state.shape[-2:]) for state in states], len(states)
+
+    def step(*operands: Node) -> list[Node]:
+        new = _advance(mode, operands[:count], *operands[count:])
+        return new[:count] + new
+
+    records = p.scan(step, first, [fed], constants)[count:]
+    return tuple(map(tensor_of, records[:1] + records))
+
+
+@composite
+def lstm_with_gates(x: Tensor, w: Tensor, b: Tensor, h: Tensor, c: Tensor, forget_bias: float) -> tuple[Tensor, ...]:
+    """`w` is (features + size, 4 * size), with the gates in the order input, candidate, forget, output."""
+    (i, j, f, o), (bi, bj, bf, bo) = _gates(node_of(w), 4), _gates(node_of(b), 4)
+    matrix, bias, width = p.swap_axes(p.Concat(1)(i, f, j, o)), p.Concat(0)(bi, bf + forget_bias, bj, bo), x.shape[-1]
+    weights = [p.narrow(matrix, 1, 0, width), p.narrow(matrix, 1, width, w.shape[0] - width), bias]
+    return _with_gates("LSTM", x, (h, c), weights)
+
+
+@composite
+def gru_with_gates(
+    x: Tensor, w_in: Tensor, w_state: Tensor, b_in: Tensor, b_state: Tensor, h: Tensor
+) -> tuple[Tensor, ...]:
+    """The weights are (features, 3 * size) and (size, 3 * size)."""
+    return _with_gates(
+        "GRU", x, (h,), [*(p.swap_axes(node_of(w)) for w in (w_in, w_state)), node_of(b_in), node_of(b_state)]
+    )

@@ -6,6 +6,7 @@ import functools
 import itertools
 import math
 from collections.abc import Sequence
+from typing import Any
 
 from sporeling import primitives as p
 from sporeling.composites.arguments import as_tuple, one_of, require
@@ -36,16 +37,10 @@ def taps(position: Node, kernel: str) -> list[tuple[Node, Node]]:
     t = position - _floor(position)
     if kernel == "linear":
         return [(low, 1 - t), (low + 1, t)]
-    return [(low - 1, _outer(t + 1)), (low, _inner(t)), (low + 1, _inner(1 - t)), (low + 2, _outer(2 - t))]
-
-
-def _inner(distance: Node) -> Node:
-    """Keys' cubic kernel with a = -0.75, within one pixel."""
-    return (distance * 1.25 - 2.25) * distance * distance + 1
-
-
-def _outer(distance: Node) -> Node:
-    return ((distance * -0.75 + 3.75) * distance - 6) * distance + 3
+    a = -0.5 if kernel == "catmull-rom" else -0.75  # the two usual choices in Keys' cubic kernel
+    inner = [(d * (a + 2) - (a + 3)) * d * d + 1 for d in (t, 1 - t)]
+    outer = [(((d - 5) * d + 8) * d - 4) * a for d in (t + 1, 2 - t)]
+    return [(low - 1, outer[0]), (low, inner[0]), (low + 1, inner[1]), (low + 2, outer[1])]
 
 
 def _inside(index: Node, size: Dim) -> Node:
@@ -78,9 +73,13 @@ def _resized(x: Node, axis: int, size: Dim, kernel: str, mapping: str, factor: f
     position = (place + 0.5 if mapping == "centres" else place) * old / new
     if kernel == "nearest":
         return p.Gather(axis)(x, _inside(p.cast(position + 0.5 if mapping == "corners" else position, dtypes.int64), n))
+    reads = taps(position - 0.5 if mapping == "centres" else position, kernel)
+    if kernel == "catmull-rom":  # leaves out the pixels beyond the edge, where the other kernels repeat the edge
+        reads = [(index, p.masked(weight, s.equal(index, _inside(index, n)))) for index, weight in reads]
+        total = functools.reduce(p.Add(), (weight for _, weight in reads))
+        reads = [(index, weight / total) for index, weight in reads]
     terms = (
-        p.Gather(axis)(x, _inside(index, n)) * s.along(p.cast(weight, x.dtype), axis, x.ndim)
-        for index, weight in taps(position - 0.5 if mapping == "centres" else position, kernel)
+        p.Gather(axis)(x, _inside(index, n)) * s.along(p.cast(weight, x.dtype), axis, x.ndim) for index, weight in reads
     )
     return functools.reduce(p.Add(), terms)
 
@@ -92,7 +91,7 @@ def mapping_for(align_corners: bool, half_pixel_centers: bool) -> str:
 
 @composite
 def resize(input: Tensor, sizes: Shape, kernel: str, mapping: str, factors: Sequence[float] | None = None) -> Tensor:
-    """Give the last axes new `sizes`, with a "nearest", "linear" or "cubic" `kernel`.
+    """Give the last axes new `sizes`, with a "nearest", "linear", "cubic" or "catmull-rom" `kernel`.
 
     `mapping` says what old and new pixels share: the "corners" pixels, their "centres" scaled, or just the "origin".
     """
@@ -113,6 +112,7 @@ def _interpolate(
     mode: str,
     align_corners: bool | None,
     recompute: bool | None,
+    cubic: str,
 ) -> Tensor:
     rank, given = input.ndim - 2, size or factors or ()
     s.check_rank(
@@ -133,7 +133,7 @@ def _interpolate(
     )
     if mode == "area":
         return adaptive_avg_pool(input, rank, sizes)
-    kernel = "cubic" if mode == "bicubic" else "linear" if is_smooth else "nearest"
+    kernel = cubic if mode == "bicubic" else "linear" if is_smooth else "nearest"
     mapping = "corners" if align_corners else "origin" if mode == "nearest" else "centres"
     return resize(input, sizes, kernel, mapping, None if size or recompute else given)
 
@@ -147,8 +147,15 @@ def interpolate(
     recompute_scale_factor: bool | None = None,
 ) -> Tensor:
     """Resize the axes after (N, C) to `size`, or by `scale_factor`."""
+    cubic = "cubic" if align_corners else "catmull-rom"
+    return interpolate_with(cubic, input, size, scale_factor, mode, align_corners, recompute_scale_factor)
+
+
+def interpolate_with(cubic: str, input: Tensor, size: Any, scale_factor: Any, *options: Any) -> Tensor:
+    """`interpolate`, with the kernel that "bicubic" stands for: `ops` and `mint` differ in that."""
     sizes, factors = (None if x is None else as_tuple(x) for x in (size, scale_factor))
-    return _interpolate(input, sizes, factors, mode, align_corners, recompute_scale_factor)
+    mode, align_corners, recompute = options
+    return _interpolate(input, sizes, factors, mode, align_corners, recompute, cubic)
 
 
 upsample = interpolate

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from sporeling import primitives as p
 from sporeling.composites.neural import support as s
-from sporeling.ir import DType, Node
+from sporeling.ir import DType, Node, constant, dtypes
 from sporeling.tensor import Operand, Tensor, active, composite, node_of, tensor_of
 from sporeling.tensor.promotion import as_node
 
@@ -109,6 +109,37 @@ def update(jobs: Sequence[Job], count: Tensor, scalars: Sequence[Tensor] = (), f
     active.tape.end_step()
 
 
+@composite
+def _stepped(
+    rule: Rule,
+    held: Sequence[Tensor],
+    gradient: Tensor,
+    rate: Operand,
+    decay: Operand,
+    options: Sequence[Any],
+    scalars: Sequence[Operand],
+) -> list[Tensor]:
+    dtype = dtypes.accumulator(held[0].dtype)
+    method = Method(rule, tuple(_scalar(x, dtype) if isinstance(x, Tensor) else x for x in options))
+    job = Job(method, held[:1], [gradient], [[slot] for slot in held[1:]], [rate], [decay])
+    return list(map(tensor_of, _new_values(job, constant(1, dtype), [_scalar(x, dtype) for x in scalars])))
+
+
+def update_one(
+    rule: Rule,
+    held: Sequence[Tensor],
+    gradient: Tensor,
+    rate: Operand,
+    *options: Any,
+    decay: Operand = 0,
+    scalars: Sequence[Operand] = (),
+) -> tuple[Tensor, ...]:
+    """Update one weight and its slots in place, and return them."""
+    for target, value in zip(held, _stepped(rule, held, gradient, rate, decay, options, scalars), strict=True):
+        target._assign(value)
+    return tuple(held)
+
+
 Slots = Sequence[Node]
 TINY = 1e-30  # keeps zero over zero from giving NaN
 _abs, _sign, _maximum = p.Abs(), p.Sign(), p.Maximum()
@@ -180,7 +211,8 @@ def adamax(
 ) -> Slots:
     g = step.decayed(g, w)
     first, peak = _average(slots[0], g, beta1), _maximum(slots[1] * beta2, _abs(g) + eps * eps_inside)
-    return w - first * (step.rate / step.unbias(beta1)) / (peak if eps_inside else peak + eps), first, peak
+    correction = 1 - step.scalars[0] if step.scalars else step.unbias(beta1)
+    return w - first * (step.rate / correction) / (peak if eps_inside else peak + eps), first, peak
 
 
 def nadam(w: Node, g: Node, step: Step, slots: Slots, beta1: float, beta2: float, eps: float, slowing: float) -> Slots:

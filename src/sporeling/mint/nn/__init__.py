@@ -35,7 +35,6 @@ from sporeling.nn import (
     Sigmoid,
     SoftMarginLoss,
     Tanh,
-    Upsample,
     ZeroPad1d,
     ZeroPad2d,
     ZeroPad3d,
@@ -52,7 +51,7 @@ __all__ = [
     "Flatten", "Hardshrink", "Hardsigmoid", "Hardswish", "Identity", "L1Loss", "Linear", "LogSigmoid", "MSELoss",
     "MaxUnpool2d", "Mish", "NLLLoss", "PixelShuffle", "ReflectionPad1d", "ReflectionPad2d", "ReflectionPad3d",
     "ReplicationPad1d", "ReplicationPad2d", "ReplicationPad3d", "Sigmoid", "SoftMarginLoss", "Softshrink", "Tanh",
-    "Upsample", "ZeroPad1d", "ZeroPad2d", "ZeroPad3d", "functional",
+    "ZeroPad1d", "ZeroPad2d", "ZeroPad3d", "functional",
 ]  # fmt: skip
 __all__ += learned.__all__
 __all__ += stateless.__all__

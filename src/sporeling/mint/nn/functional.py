@@ -29,7 +29,7 @@ from sporeling.composites.neural.linear import embedding
 from sporeling.composites.neural.losses import cosine_embedding_loss, l1_loss, mse_loss, soft_margin_loss
 from sporeling.composites.neural.normalization import group_norm, layer_norm
 from sporeling.composites.neural.patches import fold, pixel_shuffle, unfold
-from sporeling.composites.neural.resampling import grid_sample, interpolate, upsample
+from sporeling.composites.neural.resampling import grid_sample, interpolate_with
 from sporeling.composites.neural.support import Sizes
 from sporeling.ir import DType
 from sporeling.ops.neural.functions import (
@@ -313,6 +313,21 @@ def kl_div(input: Tensor, target: Tensor, reduction: str = "mean", log_target: b
 def smooth_l1_loss(input: Tensor, target: Tensor, reduction: str = "mean", beta: float = 1.0) -> Tensor:
     """The absolute differences, rounded to a parabola within `beta` of zero."""
     return losses.smooth_l1_loss(input, target, beta, reduction)
+
+
+def interpolate(
+    input: Tensor,
+    size: Sizes | None = None,
+    scale_factor: float | Sequence[float] | None = None,
+    mode: str = "nearest",
+    align_corners: bool | None = None,
+    recompute_scale_factor: bool | None = None,
+) -> Tensor:
+    """Resize the axes after (N, C) to `size`, or by `scale_factor`."""
+    return interpolate_with("cubic", input, size, scale_factor, mode, align_corners, recompute_scale_factor)
+
+
+upsample = interpolate
 
 
 def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:

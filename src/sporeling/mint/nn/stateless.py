@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from sporeling import nn
 from sporeling.composites.neural.support import Sizes
 from sporeling.mint.nn import functional as f
 from sporeling.nn.configured import Configured, Fraction, NotNegative, Reduction
@@ -13,7 +14,7 @@ from sporeling.tensor import Tensor
 __all__ = [
     "ELU", "GELU", "GLU", "AvgPool1d", "AvgPool2d", "AvgPool3d", "BCEWithLogitsLoss", "Dropout", "Dropout2d", "Fold",
     "Hardtanh", "KLDivLoss", "LogSoftmax", "MaxPool2d", "ReLU", "ReLU6", "SiLU", "SmoothL1Loss", "Softmax", "Threshold",
-    "Unfold", "UpsamplingBilinear2d", "UpsamplingNearest2d",
+    "Unfold", "Upsample", "UpsamplingBilinear2d", "UpsamplingNearest2d",
 ]  # fmt: skip
 
 
@@ -243,6 +244,13 @@ class SmoothL1Loss(Configured):
 
     def construct(self, input: Tensor, target: Tensor) -> Tensor:
         return f.smooth_l1_loss(input, target, reduction=self.reduction, beta=self.beta)
+
+
+class Upsample(nn.Upsample):
+    """Resizes the axes after (N, C), as `interpolate` does."""
+
+    def construct(self, x: Tensor) -> Tensor:
+        return f.interpolate(x, **self._layer_settings())
 
 
 class UpsamplingNearest2d(Configured):

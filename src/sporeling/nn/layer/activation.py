@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sporeling.composites import elementary
-from sporeling.composites.arguments import one_of, require
+from sporeling.composites.arguments import require
 from sporeling.composites.neural import activations as a
 from sporeling.composites.neural.dropout import rrelu
 from sporeling.composites.neural.support import Sizes
@@ -266,7 +266,9 @@ _activation: dict[str, Callable[[], Cell]] = {"fast_gelu": FastGelu} | {
 
 def get_activation(name: str | None, prim_name: str | None = None) -> Any:
     """A new layer from its name in lower case, or None from None."""
-    return None if name is None else _activation[one_of(prim_name or "get_activation", "name", name, _activation)]()
+    need = f"the activation must be one of {list(_activation)}"
+    require(prim_name or "get_activation", name is None or name in _activation, need, repr(name), KeyError)
+    return None if name is None else _activation[name]()
 
 
 def as_activation(owner: str, activation: Any) -> Any:

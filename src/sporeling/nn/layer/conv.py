@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any, ClassVar
 
+from sporeling import ops
 from sporeling.common.initializer import Init
 from sporeling.composites.arguments import one_of, require
 from sporeling.composites.neural.convolution import convolve, convolve_transposed
@@ -65,7 +66,7 @@ class _Conv(Configured):
         rank = self._rank
         stride, dilation = self.stride[-rank:], self.dilation[-rank:]
         if self._is_transposed:
-            extra = vars(self).get("output_padding", 0)
+            extra = self.output_padding if rank == 3 else 0
             return convolve_transposed(x, weight, bias, rank, stride, self._padding, extra, dilation, self.group)
         return convolve(x, weight, bias, rank, stride, self._padding, dilation, self.group, self._channels_last)
 
@@ -117,7 +118,7 @@ class Conv1dTranspose(Conv1d):
 
 
 class Conv2dTranspose(_Conv):
-    """The transpose of Conv2d, which makes images larger by `stride`."""
+    """The transpose of Conv2d, which makes images larger by `stride`. `output_padding` appends zeros."""
 
     output_padding: Sizes = 0
     dilation: Any = 1
@@ -127,6 +128,11 @@ class Conv2dTranspose(_Conv):
     bias_init: Init | None = None
     dtype: DType = dtypes.float32
     _rank, _is_transposed = 2, True
+
+    def construct(self, x: Tensor) -> Tensor:
+        y = self._convolve(x, self.weight, self.bias)
+        rows, columns = per_axis("Conv2dTranspose", "output_padding", self.output_padding, 2, least=0)
+        return ops.pad(y, (0, columns, 0, rows)) if rows or columns else y
 
 
 class Conv3dTranspose(_Conv):

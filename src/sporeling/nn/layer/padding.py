@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
-from sporeling import ops
 from sporeling.composites.arguments import one_of, require
-from sporeling.composites.neural.support import Sizes
+from sporeling.composites.padding import mirror_pad, pad, padded
 from sporeling.nn.configured import Configured
 from sporeling.tensor import Tensor
 
@@ -27,14 +26,13 @@ class Pad(Configured):
         one_of("Pad", "mode", self.mode, ("CONSTANT", "REFLECT", "SYMMETRIC"))
         fits = isinstance(self.paddings, tuple) and all(len(pair) == 2 for pair in self.paddings)
         require("Pad", fits, "'paddings' must be a tuple of pairs", self.paddings, TypeError)
-        self._operator = ops.Pad(self.paddings) if self.mode == "CONSTANT" else ops.MirrorPad(self.mode)
 
     def construct(self, x: Tensor) -> Tensor:
-        return self._operator(x) if self.mode == "CONSTANT" else self._operator(x, self.paddings)
+        return padded(x, self.paddings) if self.mode == "CONSTANT" else mirror_pad(x, self.paddings, self.mode)
 
 
 class _Pad(Configured):
-    padding: Sizes
+    padding: Any
 
     _rank: ClassVar[int]
     _mode: ClassVar[str] = "constant"
@@ -49,7 +47,7 @@ class _Pad(Configured):
         self.padding = tuple(amounts)
 
     def construct(self, x: Tensor) -> Tensor:
-        return ops.pad(x, self.padding, self._mode, vars(self).get("value"))
+        return pad(x, self.padding, self._mode, vars(self).get("value"))
 
 
 class _ConstantPad(_Pad):

@@ -5,10 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from sporeling.common.parameter import ParameterTuple
-from sporeling.composites import creation
 from sporeling.composites.arguments import one_of
-from sporeling.composites.neural.dropout import dropout
-from sporeling.composites.neural.recurrent import GATE_COUNTS, recurrent_layers, recurrent_step
+from sporeling.composites.neural.recurrent import GATE_COUNTS, dropout_factors, recurrent_layers, recurrent_step
 from sporeling.ir import DType, dtypes
 from sporeling.nn.configured import Configured, Count, Fraction
 from sporeling.nn.layer.basic import new_parameter
@@ -60,10 +58,8 @@ class _RNNBase(_Recurrent):
         if self._computing_dtype:
             weights = self.cast_inputs(weights, self._computing_dtype)
         layers = [weights[k : k + directions] for k in range(0, len(weights), directions)]
-        factors = []
-        if self.training and self.dropout:
-            shape = (*x.shape[:2][:: -1 if self.batch_first else 1], self.hidden_size * directions)
-            factors = [dropout(creation.ones(shape, x.dtype), self.dropout) for _ in layers[1:]]
+        rate = self.dropout if self.training else 0
+        factors = dropout_factors(x, self.hidden_size * directions, len(layers), rate, self.batch_first)
         output, *states = recurrent_layers(
             self.mode, x, self._states(hx), layers, seq_length, self.batch_first, factors
         )

@@ -191,9 +191,10 @@ class Optimizer(Cell):
         )
 
     def gradients_centralization(self, gradients: Gradients) -> Gradients:
-        """The gradients, less their means over each filter in the groups that ask for it."""
+        """The gradients, less each filter's mean: in groups that ask for it, where 16 divides the input channels."""
         rows = zip(gradients, self.grad_centralization_flags, strict=True)
-        return tuple(g - g.mean(tuple(range(1, g.ndim)), True) if centred and g.ndim > 1 else g for g, centred in rows)
+        picked = ((g, centred and g.ndim > 1 and g.shape[1] % 16 == 0) for g, centred in rows)
+        return tuple(g - g.mean(tuple(range(1, g.ndim)), True) if centred else g for g, centred in picked)
 
     def scale_grad(self, gradients: Gradients) -> Gradients:
         """The gradients over the loss scale."""

@@ -11,4 +11,10 @@ from sporeling.composites.neural.losses import *
 from sporeling.composites.neural.normalization import *
 from sporeling.composites.neural.patches import *
 from sporeling.composites.neural.resampling import *
+from sporeling.ops.neural.boxes import *
 from sporeling.ops.neural.functions import *
+from sporeling.ops.neural.objectives import *
+from sporeling.ops.neural.optimizers import *
+from sporeling.ops.neural.pointwise import *
+from sporeling.ops.neural.recurrent import *
+from sporeling.ops.neural.spatial import *
