@@ -15,11 +15,11 @@ from sporeling.tensor import Operand, Tensor, composite, promoted, tensor_of
 __all__ = [
     "acos", "acosh", "angle", "approximate_equal", "asin", "asinh", "atan", "atan2", "atanh", "bessel_i0", "bessel_i0e",
     "bessel_i1", "bessel_i1e", "bessel_j0", "bessel_j1", "bessel_k0", "bessel_k0e", "bessel_k1", "bessel_k1e",
-    "bessel_y0", "bessel_y1", "copysign", "cosh", "deg2rad", "digamma", "erfc", "erfinv", "exp2", "float_power", "fmax",
-    "fmin", "frac", "gcd", "heaviside", "hypot", "i0", "igamma", "igammac", "isclose", "isneginf", "isposinf", "isreal",
-    "lcm", "ldexp", "lgamma", "log2", "log10", "logaddexp", "logaddexp2", "logit", "mvlgamma", "nan_to_num",
-    "nextafter", "polar", "polygamma", "population_count", "rad2deg", "sgn", "signbit", "sinc", "sinh", "tan", "xdivy",
-    "xlogy", "zeta",
+    "bessel_y0", "bessel_y1", "betainc", "copysign", "cosh", "deg2rad", "digamma", "erfc", "erfinv", "exp2",
+    "float_power", "fmax", "fmin", "frac", "gcd", "heaviside", "hypot", "i0", "igamma", "igammac", "isclose",
+    "isneginf", "isposinf", "isreal", "lcm", "ldexp", "lgamma", "log2", "log10", "logaddexp", "logaddexp2", "logit",
+    "mvlgamma", "nan_to_num", "nextafter", "polar", "polygamma", "population_count", "rad2deg", "sgn", "signbit",
+    "sinc", "sinh", "tan", "xdivy", "xlogy", "zeta",
 ]  # fmt: skip
 
 
@@ -377,3 +377,9 @@ def polar(abs: Tensor, angle: Tensor) -> Tensor:
 def population_count(input_x: Tensor) -> Tensor:
     """How many bits are set, as uint8."""
     return sum(((input_x >> k) & 1 for k in range(1, 8 * input_x.itemsize)), input_x & 1).astype(dtypes.uint8)
+
+
+@composite
+def betainc(a: Tensor, b: Tensor, x: Tensor) -> Tensor:
+    """The regularised incomplete beta function. There is no gradient."""
+    return library("betainc", a, b, x)

@@ -2,6 +2,7 @@
 
 from sporeling.composites.arithmetic import *
 from sporeling.composites.creation import *
+from sporeling.composites.detection import *
 from sporeling.composites.diagonals import *
 from sporeling.composites.elementary import *
 from sporeling.composites.indexing import *
@@ -17,6 +18,7 @@ from sporeling.composites.special import *
 from sporeling.composites.spectral import *
 from sporeling.composites.updates import *
 from sporeling.ops.aliases import *
+from sporeling.ops.classes import *
 from sporeling.ops.gradients import *
 from sporeling.ops.neural import *
 from sporeling.ops.primitive import *

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any, Generic, ParamSpec, Self, TypeVar
+from typing import Any, ClassVar, Generic, ParamSpec, Self, TypeVar
 
 __all__ = ["Primitive", "PrimitiveWithCheck", "PrimitiveWithInfer", "prim_arg_register", "prim_attr_register"]
 
@@ -103,3 +103,46 @@ class Plain(Primitive, Generic[_P, _R]):
 def plain(name: str, function: Callable[_P, _R]) -> type[Plain[_P, _R]]:
     namespace = {"__call__": staticmethod(function), "__doc__": function.__doc__, "__module__": "sporeling.ops"}
     return type(name, (Plain,), namespace)
+
+
+Call = Callable[..., Any]
+
+
+class Configured(Primitive):
+    """An operator class whose options give the function to call."""
+
+    _configure: ClassVar[Callable[..., Call]]
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        configure = type(self)._configure
+        self._call = configure(*args, **kwargs)  # first, since it refuses wrong arguments
+        names, defaults = self._options(), configure.__defaults__ or ()
+        vars(self).update(zip(names[::-1], defaults[::-1], strict=False))
+        vars(self).update(zip(names, args, strict=False), **kwargs)
+
+    def _options(self) -> tuple[str, ...]:
+        code = type(self)._configure.__code__
+        return code.co_varnames[: code.co_argcount]
+
+    def _reconfigure(self) -> None:
+        self._call = type(self)._configure(*[vars(self)[name] for name in self._options()])
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self._call(*args, **kwargs)
+
+    def add_prim_attr(self, name: str, value: Any) -> Self:
+        super().add_prim_attr(name, value)._reconfigure()
+        return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_call"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._reconfigure()
+
+
+def configured(configure: Callable[_P, Call]) -> Callable[_P, Configured]:
+    """Make an operator class from a function that takes its options and returns what a call of it does."""
+    namespace = {"_configure": configure, "__signature__": inspect.signature(configure), "__doc__": configure.__doc__}
+    return type(configure.__name__, (Configured,), namespace | {"__module__": "sporeling.ops"})

@@ -1,7 +1,7 @@
 """Tensors, and the means to define operators on them."""
 
 from sporeling.tensor.buffer import Buffer
-from sporeling.tensor.composite import build, composite, node_of, tensor_of
+from sporeling.tensor.definition import build, composite, node_of, tensor_of
 from sporeling.tensor.parameter import Parameter
 from sporeling.tensor.promotion import promoted
 from sporeling.tensor.tape import active

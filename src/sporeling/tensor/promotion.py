@@ -8,7 +8,7 @@ import numpy as np
 
 from sporeling import primitives as p
 from sporeling.ir import DType, Node, SymbolicDim, constant, dtypes
-from sporeling.tensor.composite import node_of
+from sporeling.tensor.definition import node_of
 from sporeling.tensor.tensor import Operand, Tensor, is_recorded
 
 _RANK = {"bool": 0, "uint": 1, "int": 1, "float": 2, "complex": 3}

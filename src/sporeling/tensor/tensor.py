@@ -245,14 +245,15 @@ class Tensor(TensorMethods):
         return str(self._array()) if self._has_value() else repr(self)
 
     def _has_value(self) -> bool:
-        return self._buffer is not None or self._tape is not None
+        tape = self._tape  # one that has finished compiling will never give a value
+        return self._buffer is not None or (tape is not None and (not tape.is_staging or active.tape.is_staging))
 
     def __format__(self, spec: str) -> str:
         return format(self.item(), spec) if spec and self.size == 1 else format(str(self), spec)
 
     def __repr__(self) -> str:
         head = f"Tensor(shape={list(self.shape)}, dtype={self.dtype}"
-        if active.tape.is_staging or not self._has_value() or (self._buffer is None and self._tape.is_staging):  # type: ignore[union-attr]
+        if not self._has_value():
             return f"{head})"
         array = self._array()
         style = "{:g}" if not self.ndim else "{: .4e}" if self.itemsize == 2 else "{: .8e}"

@@ -17,7 +17,7 @@ import numpy as np
 
 from sporeling import primitives as p
 from sporeling.ir import Abstract, Kind, Node
-from sporeling.tensor.composite import composite, node_of, tensor_of
+from sporeling.tensor.definition import composite, node_of, tensor_of
 from sporeling.tensor.tape import Body, Tape, active
 from sporeling.tensor.tensor import Private, Tensor
 

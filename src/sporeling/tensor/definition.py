@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import functools
+import inspect
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
-from sporeling.ir import Node
-from sporeling.tensor.tape import active
+import numpy as np
+
+from sporeling.ir import Node, UnknownValue
+from sporeling.tensor.tape import Body, active
 from sporeling.tensor.tensor import Tensor
 
 _P = ParamSpec("_P")
@@ -24,9 +27,29 @@ def composite(body: Callable[_P, _R]) -> Callable[_P, _R]:
 
     @functools.wraps(body)
     def call(*args: _P.args, **kwargs: _P.kwargs) -> _R:
-        return active.tape.apply(body, args, kwargs)  # type: ignore[no-any-return]
+        try:
+            return active.tape.apply(body, args, kwargs)  # type: ignore[no-any-return]
+        except UnknownValue:
+            pass  # a size or an axis may have come as a tensor
+        return active.tape.apply(body, *_with_options_read(body, args, kwargs))  # type: ignore[no-any-return]
 
     return call
+
+
+def _with_options_read(body: Body, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """The arguments, with Python values in place of tensors wherever the annotation does not ask for a tensor."""
+    signature = inspect.signature(body)
+    bound = signature.bind(*args, **kwargs)
+    for name, value in bound.arguments.items():
+        if not any(word in str(signature.parameters[name].annotation) for word in ("Tensor", "Operand", "Any")):
+            bound.arguments[name] = _read(value)
+    return bound.args, bound.kwargs
+
+
+def _read(value: Any) -> Any:
+    if isinstance(value, Tensor | np.ndarray):
+        return value.tolist()
+    return type(value)(map(_read, value)) if type(value) in (tuple, list) else value
 
 
 def node_of(tensor: Tensor) -> Node:
