@@ -127,6 +127,14 @@ def test_names_may_have_a_prefix_and_precision_may_differ_unless_strict():
     assert net.weight.dtype == ms.float32
 
 
+@pytest.mark.parametrize("prefix", ["", "net."])
+def test_an_optimizers_state_does_not_stand_in_for_a_filtered_weight(prefix):
+    entries = {f"moments.{prefix}{p.name}": p for p in filled(0).get_parameters()} | {f"{prefix}bias": filled(5).bias}
+    net = filled(5)
+    assert ms.load_param_into_net(net, entries)[0] == ["weight"]
+    assert values(net) == {5}
+
+
 def test_a_wrong_shape_changes_nothing():
     net = filled(5)
     with pytest.raises(RuntimeError, match=r"'bias' has the shape \(4,\).*\(3,\)"):

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -139,9 +139,8 @@ def load_param_into_net(
     if remove_redundancy:
         raise ValueError("For 'load_param_into_net', 'remove_redundancy' is for parallel layouts, and is unsupported.")
     targets = net.parameters_dict()
-    sources = {name: name for name in targets if name in parameter_dict}
-    if not strict_load:
-        sources |= _prefixed([n for n in targets if n not in sources], [n for n in parameter_dict if n not in sources])
+    prefix = "" if strict_load else _wrapper_prefix(targets, parameter_dict)
+    sources = {name: key for name in targets for key in (prefix + name, name) if key in parameter_dict}
     values = {name: _fitted(name, targets[name], parameter_dict[key], strict_load) for name, key in sources.items()}
     for name, value in values.items():
         targets[name].set_data(value)
@@ -198,19 +197,23 @@ def _entry(name: str, value: Any, copy: bool) -> Entry:
     return array.copy() if copy else array
 
 
-def _prefixed(wanted: list[str], offered: list[str]) -> dict[str, str]:
-    """Match names to entries that were saved from inside a wrapper, under the prefix that explains most."""
-    by_prefix: dict[str, list[str]] = {}
-    unmatched = set(wanted)
-    for key in offered:
-        for cut in (position + 1 for position, letter in enumerate(key) if letter == "."):
-            if key[cut:] in unmatched:
-                by_prefix.setdefault(key[:cut], []).append(key[cut:])
-    # Only one prefix: a second would fill the gaps from an optimizer's moments, or from an unrelated layer.
-    prefix = max(by_prefix, key=lambda prefix: (len(by_prefix[prefix]), -len(prefix)), default="")
-    if by_prefix:
-        _log.warning("%d parameters were loaded from entries prefixed '%s'.", len(by_prefix[prefix]), prefix)
-    return {name: prefix + name for name in by_prefix.get(prefix, ())}
+def _wrapper_prefix(names: Collection[str], keys: Iterable[str]) -> str:
+    """What comes before the names in entries that were saved from inside a wrapper, or "" if nothing does."""
+    by_prefix: dict[str, set[str]] = {}
+    for key in keys:
+        for cut in (0, *(position + 1 for position, letter in enumerate(key) if letter == ".")):
+            if key[cut:] in names:
+                by_prefix.setdefault(key[:cut], set()).add(key[cut:])
+    # An optimizer's state repeats the entries under a longer prefix, and must never stand in for a missing weight.
+    candidates = [
+        prefix
+        for prefix, found in by_prefix.items()
+        if prefix and not any(prefix.endswith(p) and p != prefix and found & by_prefix[p] for p in by_prefix)
+    ]
+    prefix = max(candidates, key=lambda prefix: len(by_prefix[prefix]), default="")
+    if prefix:
+        _log.warning("%d parameters are loaded from entries prefixed '%s'.", len(by_prefix[prefix]), prefix)
+    return prefix
 
 
 def _fitted(name: str, target: Tensor, value: Any, strict: bool) -> Tensor:
