@@ -1,6 +1,7 @@
 """Hooks, custom gradients, recomputation and custom operators."""
 
 import copy
+import pickle
 import shutil
 import subprocess
 
@@ -303,3 +304,9 @@ def test_steps_with_new_hook_functions_repeat_their_recording():
         assert plain(ms.grad(f)(ops.zeros(2))) == [-8, -8]
         remembered.append(Recorder._remembered)
     assert remembered[-1] == remembered[-2]
+
+
+def test_a_hooked_tensor_can_be_pickled():
+    x = Tensor(2.0)
+    x.register_hook(lambda grad: -grad)
+    assert plain(ms.grad(ops.square)(pickle.loads(pickle.dumps(x)))) == 4

@@ -162,3 +162,12 @@ def test_vmap_of_no_examples():
 def test_bad_axes(options, error, words):
     with pytest.raises(error, match=words):
         ms.vmap(ops.add, **options)(Tensor(A), Tensor(A))
+
+
+def test_vmap_writes_to_a_local_of_compiled_code():
+    def f(rows):
+        total = ops.zeros(3, ms.float64)
+        ms.vmap(lambda row: total.add_(row))(rows)
+        return total
+
+    close(ms.jit(f)(Tensor(A)), A.sum(0))

@@ -131,7 +131,7 @@ def _expanded(node: Node, size: Dim, *lanes: Lane) -> Node:
 def _indexing(node: Node, size: Dim, x: Lane, indices: Lane, *updates: Lane) -> Node:
     axis, values = node.prim.options["axis"], [spread(lane, size) for lane in updates]
     if not indices.is_batched:
-        return dataclasses.replace(node.prim, axis=axis + 1)(spread(x, size), indices.node, *values)
+        return _changed(node.prim, axis=axis + 1)(spread(x, size), indices.node, *values)
     if not x.is_batched and not updates:
         return move_axis(node.prim(x.node, indices.node), axis, 0)
     # The examples lie end to end along the indexed axis, and each one's indices move to its own part.
@@ -153,7 +153,7 @@ def _convolution(node: Node, size: Dim, first: Lane, second: Lane) -> Node:
     if not gives_filters and not second.is_batched:
         return _unmerged(node.prim(_merged(first.node, 0), second.node), 0, node, size)
     # Each example has its own filters, and so becomes its own groups.
-    prim = dataclasses.replace(node.prim, groups=node.prim.options["groups"] * size)
+    prim = _changed(node.prim, groups=node.prim.options["groups"] * size)
     result = prim(_merged(spread(first, size), 1), _merged(spread(second, size), 1 if gives_filters else 0))
     return _unmerged(result, 0 if gives_filters else 1, node, size)
 

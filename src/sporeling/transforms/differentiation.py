@@ -102,7 +102,7 @@ class Differentiation:
             cut = max(interception.serial, self._after)
             reached, parts = _pull_to(cut, outputs, seeds, origins, self._after)
             found = dict(zip(reached, parts, strict=True))
-            settled += [(*tensors_for([x]), found.pop(x)) for x, is_settled in reached.items() if is_settled]
+            settled += [(tensors_for([x])[0], found.pop(x)) for x, is_settled in reached.items() if is_settled]
             given: list[tuple[Node, Tensor | None]] = []
             if not found.keys().isdisjoint(interception.results):
                 douts = [found[x] if x in found else _zeros_like(*tensors_for([x])) for x in interception.results]

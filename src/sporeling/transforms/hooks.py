@@ -7,9 +7,14 @@ from typing import Self
 
 from sporeling.compiler.state import note_change
 from sporeling.tensor import Tensor, active
+from sporeling.tensor.tensor import Private
 from sporeling.transforms.differentiation import Hook, watch
 
 any_on_tensors = False  # until then, a gradient function need not look for them
+
+
+class _Hooks(dict[object, Hook], Private):
+    pass
 
 
 class HookHandle:
@@ -40,7 +45,7 @@ def register_hook(self: Tensor, hook: Hook) -> HookHandle:
     any_on_tensors = True
     if self.is_weight and not active.tape.is_staging:
         note_change(self, "_hooks")
-    hooks, key = vars(self).setdefault("_hooks", {}), object()
+    hooks, key = vars(self).setdefault("_hooks", _Hooks()), object()
     if active.tape.differentiating:
         watch(self, hooks)
     hooks[key] = hook
