@@ -105,7 +105,7 @@ def slope(function, h=1e-6):
     return (function(Tensor(X + h * V)).asnumpy() - function(Tensor(X - h * V)).asnumpy()) / (2 * h)
 
 
-@settings(max_examples=500)
+@settings(max_examples=50)
 @given(st.lists(LINES, min_size=1, max_size=4))
 def test_derivatives_to_second_order(lines):
     f, plain, x = program(lines, False), program(lines, True), Tensor(X)

@@ -6,13 +6,14 @@ import contextlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
+from types import MethodType
 from typing import Any, NamedTuple, Self
 
 from sporeling import primitives as p
 from sporeling.ir import Graph, Item, Node, UnknownValue, ancestry, dtypes
 from sporeling.primitives.autodiff import dependents
 from sporeling.tensor import Tensor, active, build, composite, node_of, tensor_of
-from sporeling.tensor.tape import Body
+from sporeling.tensor.tape import Body, Tape
 from sporeling.transforms.trees import map_tensors
 
 Rule = Callable[[list[Tensor]], Sequence[Tensor | None]]
@@ -292,11 +293,19 @@ def _no_grad() -> Iterator[None]:
             return result
         return map_tensors(lambda x: apply(_stop_gradient, (x,), {}) if x.dtype.is_inexact else x, result)
 
-    # The tape's method is shadowed, so that operator calls outside such a block pay for no test.
-    detaching.depth, tape.apply = depth, detaching  # type: ignore[attr-defined,method-assign]
+    detaching.depth = depth  # type: ignore[attr-defined]
+    with shadowing(tape, "apply", detaching):
+        yield
+
+
+@contextlib.contextmanager
+def shadowing(tape: Tape, name: str, function: Callable[..., Any]) -> Iterator[None]:
+    """Put `function` in place of one of the tape's methods, so that calls outside the block pay for no test."""
+    outer = getattr(tape, name)
+    setattr(tape, name, function)
     try:
         yield
     finally:
-        del tape.apply
-        if hasattr(apply, "depth"):  # that of a block around this one
-            tape.apply = apply  # type: ignore[method-assign]
+        delattr(tape, name)
+        if not isinstance(outer, MethodType):  # that of a block around this one
+            setattr(tape, name, outer)

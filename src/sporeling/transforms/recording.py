@@ -9,7 +9,7 @@ from typing import Any
 from sporeling.ir import Abstract, Graph, UnknownValue, placeholder
 from sporeling.tensor import Tensor, active
 from sporeling.tensor.staging import Staging
-from sporeling.transforms.differentiation import tensors_for
+from sporeling.transforms.differentiation import shadowing, tensors_for
 from sporeling.transforms.trees import tensors_in
 
 
@@ -49,10 +49,18 @@ def record(function: Callable[..., Any], types: Sequence[Abstract]) -> tuple[Rec
         tape.differentiating = outer.differentiating
         before, after = {key: capture.node for key, capture in tape.captures.items()}, tape.mark()
         inputs = [placeholder(type) for type in types]
-        result = function(*tensors_for(inputs))
+        assign, overwritten = tape.assign, []
+
+        def watching(target: Tensor, value: Tensor) -> None:
+            if target._tape is tape and target._node.serial < after:  # a local of the function being compiled
+                overwritten.append(target)
+            assign(target, value)
+
+        with shadowing(tape, "assign", watching):
+            result = function(*tensors_for(inputs))
         outputs = list(map(tape.node_of, tensors_in(result)))
-    if any(capture.node is not before.get(key, capture.input) for key, capture in tape.captures.items()):
-        raise UnknownValue("The function writes to a Parameter, draws random numbers or has another effect.")
+    if overwritten or any(capture.node is not before.get(key, capture.input) for key, capture in tape.captures.items()):
+        raise UnknownValue("The function writes to a tensor from outside, draws random numbers or has another effect.")
     free = [x for x in Graph.cut(outputs, lambda x: x.serial < after).inputs if x not in inputs]
     captured = {capture.input: capture.tensor for capture in tape.captures.values()}
     operands = tensors_for(free) if tape is outer else [captured[x] for x in free]
