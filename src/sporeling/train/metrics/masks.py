@@ -23,6 +23,9 @@ class Dice(SummedMetric):
         a, b = y_pred.ravel().astype(np.float64), y.ravel().astype(np.float64)
         return 2 * (a @ b) / (a @ a + b @ b + self.smooth), len(y)
 
+    def _result(self, *totals: Any) -> float:
+        return float(super()._result(*totals))
+
 
 class _SurfaceDistance(SummedMetric):
     """`update` takes two maps of labels, and the label whose outlines to compare. It keeps the last pair."""
