@@ -8,10 +8,11 @@ from types import CellType
 from typing import Any, NamedTuple
 
 from sporeling import primitives as p
+from sporeling.compiler.normalise import HELPER
 from sporeling.compiler.numbers import Number, truth
 from sporeling.compiler.regions import UNCHANGED, Merge, Outcome, Region, Unmergeable
 from sporeling.compiler.state import ABSENT
-from sporeling.compiler.tracer import BY_VALUE, PEELED, UNROLLED, WHOLE, Tracer, current
+from sporeling.compiler.tracer import BY_VALUE, PEELED, UNROLLED, WHOLE, Recursion, Restage, Tracer, current
 from sporeling.ir import Node, Origin, constant, dtypes, originating, placeholder
 from sporeling.ir.node import next_serial
 from sporeling.primitives import control
@@ -81,11 +82,18 @@ def fork(site: int, condition: Any, scope: Any, raising: tuple[bool, bool] = (Fa
     tracer = None if type(condition) is bool else current()
     if tracer is None or tracer.plan.levels.get(site) == BY_VALUE:
         return Taken(bool(condition))
+    if site in tracer.skipped_arms:
+        return Taken(not tracer.skipped_arms[site])
     if (raises := tracer.plan.raising.get(site)) is not None:
         node = tracer.node_of(condition)
         return Taken(tracer.expect(p.Not()(node) if raises else node) != raises)
     if sum(region.site == site for region in tracer.regions) == _DEEPEST:
-        tracer.leave_regions()
+        code = next((x.code for x in Origin.here().stack if HELPER not in x.code.co_varnames), None)
+        if code is None or code in tracer.plan.recursive:
+            tracer.leave_regions()
+        else:
+            tracer.plan.recursive[code] = Recursion(site)
+            tracer.fail(Restage())
     branch = Fork(tracer, site, condition, [scope])
     branch.raising = raising
     return branch

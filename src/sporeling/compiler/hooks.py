@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import functools
+import inspect
 import itertools
 import operator
 import sys
@@ -21,11 +22,12 @@ from sporeling.compiler.effects import perform
 from sporeling.compiler.numbers import Number, converted, dtype_of, has_numbers, known, number_node, truth
 from sporeling.compiler.numbers import plain as without_numbers
 from sporeling.compiler.reach import is_users, is_users_function
+from sporeling.compiler.recursion import recursive
 from sporeling.compiler.regions import NOTHING
 from sporeling.compiler.source import normalised_codes
 from sporeling.compiler.state import Sealed, Unstageable
 from sporeling.compiler.templates import Template
-from sporeling.compiler.tracer import current
+from sporeling.compiler.tracer import BY_VALUE, current
 from sporeling.ir import Array, Origin, SymbolicDim, dtypes, originating
 from sporeling.primitives.control import Effect
 from sporeling.tensor import Buffer, Parameter, Tensor, active, composite, tensor_of
@@ -110,6 +112,10 @@ def callee(function: Any) -> Any:
     tracer, inner = current(), getattr(function, "__func__", function)
     if isinstance(function, functools.partial):
         return functools.partial(callee(function.func), *function.args, **function.keywords)
+    if tracer and tracer.plan.recursive:
+        code: Any = getattr(inspect.unwrap(inner), "__code__", None)
+        if (recursion := tracer.plan.recursive.get(code)) and tracer.plan.levels.get(recursion.site) != BY_VALUE:
+            return recursive(tracer, function, recursion)
     if is_users_function(inner):
         if tracer and inner.__code__ not in normalised_codes:
             tracer.prepare(function)

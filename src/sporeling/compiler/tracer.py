@@ -6,6 +6,7 @@ import re
 import weakref
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from types import CodeType
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
@@ -33,11 +34,22 @@ _MOST_QUESTIONS = 100  # on one path; each reruns the part of the graph that lea
 
 
 @dataclass
+class Recursion:
+    """What is known of a function that calls itself behind a branch on a tensor."""
+
+    site: int  # of that branch
+    recursing: dict[int, bool] = field(default_factory=dict)  # the arms to leave out, in the search for a base case
+    result: Any = field(default=None, repr=False)  # as a base case returned it
+    nodes: list[Node] = field(default_factory=list, repr=False)
+
+
+@dataclass
 class Plan:
     """What earlier attempts to stage a function have shown."""
 
     levels: Levels = field(default_factory=dict)
     raising: dict[int, bool] = field(default_factory=dict)  # for a site: the condition under which it raises
+    recursive: dict[CodeType, Recursion] = field(default_factory=dict)
     speculates: bool = True  # may assume that nothing raises, and check that as the graph runs
     is_symbolic: bool = True  # may leave the dimensions that were declared dynamic unknown
 
@@ -71,6 +83,8 @@ class Tracer(Staging):
         self.plan, self.reach, self._outside = plan, reach, outside
         self.arguments: dict[Node, Tensor] = {}  # each placeholder's value in the call at hand
         self.regions: list[Region] = []
+        self.skipped_arms: dict[int, bool] = {}
+        self.recursions: list[Any] = []  # the recursive functions that are being staged
         self.questions: list[tuple[Graph, bytes]] = []
         self.unbound: dict[str, Levels] = {}  # the variables that a merge had to drop
         self.touched: dict[int, Any] = {}  # Cells whose attributes were set

@@ -67,7 +67,7 @@ class If(Primitive):
         """The same branch again, with its derivative. The other one never runs, so it adds no NaN."""
         sources = [k for k, is_wanted in enumerate(wanted[1:]) if is_wanted]
         after = next_serial()
-        then, otherwise = [_pull_through(region, y.inputs[1:], dy, sources) for region in self.regions]
+        then, otherwise = [pull_through(region, y.inputs[1:], dy, sources) for region in self.regions]
         found = dict(zip(sources, branch(y.inputs[0], then, otherwise, after), strict=True))
         return [None, *(found.get(k) for k in range(len(wanted) - 1))]
 
@@ -144,7 +144,7 @@ class While(Primitive):
         left, *carried = [placeholder(start.type) for start in starts]
         trip, totals = left - 1, dict(zip(sources, carried, strict=True))
         inputs = [Recall()(stack, trip) for stack in results[count:]] + operands[count:]
-        parts = _pull_through(self.body, inputs, [None, *map(totals.get, range(count))], sources)
+        parts = pull_through(self.body, inputs, [None, *map(totals.get, range(count))], sources)
         for position, k in enumerate(sources):
             if k >= count:
                 parts[position] += totals[k]
@@ -190,7 +190,7 @@ class Effect(Primitive):
         return token
 
 
-def _pull_through(
+def pull_through(
     region: Graph, operands: Sequence[Node], seeds: Sequence[Node | None], sources: Sequence[int]
 ) -> list[Node]:
     """The cotangents of some of a region's inputs, at the given operands."""
@@ -201,19 +201,19 @@ def _pull_through(
     return Graph([*region.inputs, *filter(None, slots)], parts).inline(*operands, *filter(None, seeds))
 
 
-def _free(outputs: Sequence[Node], after: int) -> tuple[Node, ...]:
+def free_nodes(outputs: Sequence[Node], after: int) -> tuple[Node, ...]:
     return Graph.cut(outputs, lambda x: x.serial < after and not isinstance(x.prim, Constant)).inputs
 
 
-def _closed(inputs: Sequence[Node], outputs: Sequence[Node], name: str) -> Graph:
+def closed(inputs: Sequence[Node], outputs: Sequence[Node], name: str) -> Graph:
     fresh = [placeholder(x.type, label_of(x)) for x in inputs]
     return Graph(fresh, Graph(inputs, outputs).inline(*fresh), name)
 
 
 def branch(condition: Node, then: Sequence[Node], otherwise: Sequence[Node], after: int) -> list[Node]:
     """Choose between two lists of values. Of the nodes made since the serial `after`, only the chosen side runs."""
-    free = _free([*then, *otherwise], after)
-    return items(If(_closed(free, then, "then"), _closed(free, otherwise, "else"))(condition, *free))
+    free = free_nodes([*then, *otherwise], after)
+    return items(If(closed(free, then, "then"), closed(free, otherwise, "else"))(condition, *free))
 
 
 def loop(
@@ -226,5 +226,5 @@ def loop(
 ) -> list[Node]:
     """Repeat the nodes made since `after`, which take the placeholders `states` to (next condition, next states)."""
     carried = set(states)
-    free = [x for x in _free(following, after) if x not in carried]
-    return items(While(_closed([*states, *free], following, name))(condition, *starts, *free))
+    free = [x for x in free_nodes(following, after) if x not in carried]
+    return items(While(closed([*states, *free], following, name))(condition, *starts, *free))

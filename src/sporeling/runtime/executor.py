@@ -14,12 +14,14 @@ from sporeling.ir import Constant, Graph, Item, Node, SymbolicDim
 from sporeling.ir.dims import Symbol, substitute
 from sporeling.ir.interpreter import evaluate, learn_sizes
 from sporeling.primitives.control import If, While
+from sporeling.primitives.control_recursion import Recur, Recursive
 from sporeling.runtime.backend import Backend, Executable, Ownership
 from sporeling.tensor import Buffer
 
 _Values = dict[Node, Any]  # a Buffer, a tuple of values, or whatever an opaque value is
 _Sizes = dict[Symbol, int]
 _Step = Callable[[_Values, _Sizes], None]
+_CONTROL = (If, While, Recursive, Recur)  # run on buffers, with compiled regions
 _SHAPES_KEPT = 64  # compiled versions of one segment
 
 
@@ -78,7 +80,7 @@ class HostProgram:
             if group[0] in native:
                 step = _segment(group, [x for x in group if last_use[x] > k], weights, backend)
             else:
-                step = _control(group[0], weights, backend) if type(group[0].prim) in (If, While) else _host(group[0])
+                step = _control(group[0], weights, backend) if type(group[0].prim) in _CONTROL else _host(group[0])
             self._steps.append((step, {x for node in group for x in node.inputs if last_use[x] == k}))
 
     def __call__(self, arguments: Sequence[Buffer], outer: _Sizes | None = None) -> list[Buffer]:
@@ -116,7 +118,7 @@ def _control(node: Node, weights: Container[Node], backend: Backend) -> _Step:
     changing = prim.states if isinstance(prim, While) else 0
 
     def program(region: Graph) -> HostProgram:
-        pairs = list(zip(region.inputs, node.inputs[1:], strict=True))[changing:]
+        pairs = [] if isinstance(prim, Recursive) else list(zip(region.inputs, node.inputs[1:], strict=True))[changing:]
         return HostProgram(
             region, _native_nodes(region, backend), {x for x, outer in pairs if outer in weights}, backend
         )
@@ -130,6 +132,10 @@ def _control(node: Node, weights: Container[Node], backend: Backend) -> _Step:
             if prim.recorded:
                 learn_sizes(node.type, _unwrapped(results), sizes)
             values[node] = results
+        elif isinstance(prim, Recursive):
+            values[node] = prim.descend(lambda *xs: programs[0](xs, sizes), operands)
+        elif isinstance(prim, Recur):
+            values[node] = prim.reference(*operands)
         else:
             values[node] = tuple(programs[not operands[0].array](operands[1:], sizes))
 
