@@ -342,12 +342,11 @@ def test_a_bad_index_can_be_caught():
     assert [lookup(table, ms.Tensor(k)).item() for k in (1, 5, 0)] == [2, -1, 1]
 
 
-def test_recursion_stops_at_the_limit():
-    def endless(x):
-        return x if x < 0 else endless(x + 1)
+def test_recursion_goes_as_deep_as_python_lets_it():
+    def total(n):
+        return n if n <= 0 else n + total(n - 1)
 
-    with pytest.raises(RecursionError):
-        ms.jit(endless)(ms.Tensor(0))
+    assert ms.jit(total, fullgraph=True)(ms.Tensor(900)).item() == 900 * 901 // 2
 
 
 def test_tensordump_and_assert_run_with_the_graph(tmp_path):

@@ -47,19 +47,14 @@ class Fork:
     def __init__(self, tracer: Tracer, site: int, condition: Number, roots: Iterable[Any]) -> None:
         self._condition, self._origin = tracer.node_of(condition), Origin.here()
         self.region = Region(tracer, site, BY_VALUE, roots)
-        self.raising: tuple[bool, bool] | None = None
-
-    def _begin(self, arm: bool) -> bool:
-        if self.raising:
-            self.region.arm, self.region.raises = arm, self.raising[not arm]
-        return True
 
     def first(self) -> bool:
-        return self._begin(True)
+        self.region.arm = True
+        return True
 
     def second(self) -> bool:
-        self._first = self.region.undo()
-        return self._begin(False)
+        self._first, self.region.arm = self.region.undo(), False
+        return True
 
     def join(self, *values: Any) -> Any:
         """Given the value of an expression on each side, returns their merger."""
@@ -77,7 +72,7 @@ class Fork:
         return result
 
 
-def fork(site: int, condition: Any, scope: Any, raising: tuple[bool, bool] = (False, False)) -> Fork | Taken:
+def fork(site: int, condition: Any, scope: Any) -> Fork | Taken:
     condition = truth(condition)
     tracer = None if type(condition) is bool else current()
     if tracer is None or tracer.plan.levels.get(site) == BY_VALUE:
@@ -94,9 +89,7 @@ def fork(site: int, condition: Any, scope: Any, raising: tuple[bool, bool] = (Fa
         else:
             tracer.plan.recursive[code] = Recursion(site)
             tracer.fail(Restage())
-    branch = Fork(tracer, site, condition, [scope])
-    branch.raising = raising
-    return branch
+    return Fork(tracer, site, condition, [scope])
 
 
 def choose(site: int, condition: Any, then: Thunk, otherwise: Thunk, *also: Any) -> Any:
@@ -257,7 +250,7 @@ class Each(Loop):
         if type(going) is bool or self._level == BY_VALUE or not self._tracer:
             return bool(going)
         self._fork = Fork(self._tracer, self._site, going, self._roots[:1])
-        return self._fork.first()
+        return True
 
 
 def _is_finite(iterator: object) -> bool:

@@ -33,7 +33,7 @@ from sporeling.primitives.control import Effect
 from sporeling.tensor import Buffer, Parameter, Tensor, active, composite, tensor_of
 
 __all__ = ["both", "callee", "choose", "each", "either", "fork", "handling", "loop", "negate", "nothing", "plain"]
-__all__ += ["ranger", "truth"]
+__all__ += ["raising", "ranger", "truth"]
 
 Function = Callable[..., Any]
 
@@ -69,8 +69,14 @@ def negate(value: Any) -> Any:
     return not condition if type(condition) is bool else condition ^ True
 
 
+def raising() -> None:
+    if tracer := current():
+        tracer.is_raising = True
+
+
 def handling() -> None:
     if tracer := current():
+        tracer.is_raising = False
         tracer.review(error := sys.exception())
         if isinstance(error, TypeError | AttributeError) and not all(x.type.is_static for x in tracer.arguments):
             tracer.refuse("This error may come from a dimension that is not known until the graph runs.")

@@ -203,11 +203,10 @@ class _Function(ast.NodeTransformer):
         if not self.is_structured:
             return self.generic_visit(node)
         site, scope, test = next(_sites), self._scope(node), node.test
-        raising = tuple(bool(arm) and isinstance(arm[-1], ast.Raise) for arm in (node.body, node.orelse))
         name, node.test = f"{HELPER}{site}", ast.Constant(None)
         self.generic_visit(node)
         statements = [
-            _store(name, _hook("fork", site, self._test(test), scope, raising)),
+            _store(name, _hook("fork", site, self._test(test), scope)),
             ast.If(_method(_load(name), "first"), node.body, []),
             ast.If(_method(_load(name), "second"), node.orelse or [ast.Pass()], []),
             ast.Expr(_method(_load(name), "join")),
@@ -244,6 +243,9 @@ class _Function(ast.NodeTransformer):
             return node
         error = _at(node, ast.Raise(ast.Call(_load("AssertionError"), [node.msg] if node.msg else [], [])))
         return self.visit(_at(node, ast.If(node.test, [ast.Pass()], [error])))
+
+    def visit_Raise(self, node: ast.Raise) -> Any:
+        return [_at(node, ast.Expr(_hook("raising"))), self.generic_visit(node)]
 
     def visit_ExceptHandler(self, node: ast.ExceptHandler) -> Any:
         self.generic_visit(node)

@@ -50,7 +50,6 @@ class Region:
     def __init__(self, tracer: Tracer, site: int, retreat: int, roots: Iterable[Any]) -> None:
         self.tracer, self.site, self.retreat = tracer, site, retreat
         self.arm: bool | None = None  # which side of an `if` is on trial
-        self.raises = False  # whether that ends in `raise`
         self._before: dict[int, tuple[Tensor, Node]] = {}
         self._pinned = set(tracer.pinned)
         self._reach = reach = Reach(by_name=False, known=tracer.reach.seen)

@@ -9,7 +9,6 @@ import contextlib
 import inspect
 import random
 from collections.abc import Callable, Container, Iterator, Sequence
-from contextvars import ContextVar
 from dataclasses import dataclass
 from types import CodeType, FunctionType
 from typing import Any
@@ -27,13 +26,13 @@ from sporeling.compiler.state import Changes, Snapshot, Unstageable, apply
 from sporeling.compiler.templates import Template
 from sporeling.compiler.tracer import Plan, Restage, Tracer
 from sporeling.ir import Abstract, Graph, Node, UnknownValue, dtypes, placeholder
+from sporeling.ir.dims import assumed_unequal
 from sporeling.tensor import Buffer, Tensor, active
 
 # A function without source cannot be watched as it runs, so these names are enough to keep it out of a graph.
 _IMPURE_NAMES = {"print", "random", "time", "datetime", "open", "input", "logging", "logger", "os", "sys", "warnings"}
 
 
-assumed_unequal: ContextVar[set[Any]] = ContextVar("assumed_unequal")
 
 
 @dataclass
@@ -185,7 +184,7 @@ class _Attempt:
             result = self.function(*args, **kwargs)
         except Exception as error:
             tracer.review(error)
-            tracer.avoid_raising_arm(has_raised=True)
+            tracer.avoid_raising_arm()
             tracer.leave_regions()
             raise
         finally:

@@ -54,6 +54,10 @@ class Plan:
     is_symbolic: bool = True  # may leave the dimensions that were declared dynamic unknown
 
 
+class RaisesAnyway(Unstageable):
+    """What cannot be staged is only the making of an exception."""
+
+
 class Restage(BaseException):
     """The plan has changed: start again."""
 
@@ -91,6 +95,7 @@ class Tracer(Staging):
         self.results: list[Node] = []  # of the user's operations, used or not
         self.sized_by_data: list[Node] = []
         self.failed_operation = ""
+        self.is_raising = False  # a `raise` statement has begun, and no handler has
         self.failure: BaseException | None = None  # kept, since the user's code may swallow it
         self.prepare: Callable[[Any], None] = reach.add  # called for code that only turns up as it is called
         self.token, self.checks = (Tensor._holding(Buffer.copy_of(np.zeros((), np.int64))) for _ in range(2))
@@ -105,8 +110,10 @@ class Tracer(Staging):
         raise error
 
     def refuse(self, reason: str) -> NoReturn:
-        self.avoid_raising_arm()
-        self.fail(Origin.here().locate(Unstageable(reason)))
+        if self.is_raising:
+            self.avoid_raising_arm()
+            self.leave_regions()
+        self.fail(Origin.here().locate((RaisesAnyway if self.is_raising else Unstageable)(reason)))
 
     def retreat(self, levels: Levels) -> NoReturn:
         self.plan.levels.update(levels)
@@ -117,10 +124,10 @@ class Tracer(Staging):
         if self.regions:
             self.retreat({region.site: region.retreat for region in self.regions})
 
-    def avoid_raising_arm(self, has_raised: bool = False) -> None:
-        """Start again on the assumption that the open branch is not taken, if all that it does is raise."""
-        for region in reversed(self.regions[-1:] if has_raised else self.regions):
-            if region.arm is not None and (has_raised or region.raises) and self.plan.speculates:
+    def avoid_raising_arm(self) -> None:
+        """Start again on the assumption that the open branch, which raises, is not taken."""
+        for region in self.regions[-1:]:
+            if region.arm is not None and self.plan.speculates:
                 self.plan.raising[region.site] = region.arm
                 self.fail(Restage())
 
@@ -172,7 +179,8 @@ class Tracer(Staging):
         return self._answers[node]
 
     def _ask(self, graph: Graph) -> Buffer:
-        self.avoid_raising_arm()
+        if self.is_raising:
+            self.avoid_raising_arm()
         self.leave_regions()
         if self.plan.is_symbolic and not all(x.type.is_static for x in self.arguments):
             self.plan.is_symbolic = False

@@ -20,7 +20,7 @@ from sporeling.compiler.program import Program, Stopped, buffers_of
 from sporeling.compiler.signatures import Signature
 from sporeling.compiler.specialise import Staged, as_tensor, entry_of, name_of, specialise
 from sporeling.compiler.state import Sealed, same
-from sporeling.compiler.tracer import Plan
+from sporeling.compiler.tracer import Plan, RaisesAnyway
 from sporeling.context import STRICT, settings
 from sporeling.ir import UnknownValue
 from sporeling.runtime.backend import Ownership
@@ -187,7 +187,7 @@ class Compiled(Sealed):
             if self._varying:  # perhaps the function needs real values in those places
                 self._varying.clear()
                 return self._prepare(function, call, plan)
-            if isinstance(error, UnknownValue | RecursionError):
+            if isinstance(error, UnknownValue | RecursionError) and not isinstance(error, RaisesAnyway):
                 return self._give_up(function, call.key, error)
             return _Eager(error, failure.report)
         if types and not plan.is_symbolic:
