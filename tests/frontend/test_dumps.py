@@ -52,7 +52,9 @@ def test_a_failed_operation_is_marked(tmp_path):
     ms.set_context(mode=ms.GRAPH_MODE)
     with pytest.raises(ValueError, match=r"(?s)\(1, 3\).*self.inner\(x, y\).*analyze_fail.ir"):
         Outer()(ops.ones((1, 3)), ops.ones((1, 2)))
-    assert re.search(r"-> add\(.*\n.*\(1, 3\).*\(1, 2\).*\n.*wasted = x \+ y", (tmp_path / "analyze_fail.ir").read_text())
+    assert re.search(
+        r"-> add\(.*\n.*\(1, 3\).*\(1, 2\).*\n.*wasted = x \+ y", (tmp_path / "analyze_fail.ir").read_text()
+    )
 
 
 def test_nothing_is_written_by_default(tmp_path):

@@ -120,7 +120,9 @@ def observe(scope, function, seed):
                 result = function(a, b, ms.Tensor(trips))
             except AssertionError as error:
                 result = str(error)
-        seen += flat([result, a, b, scope["w"], scope["box"].count, scope["box"].value, scope["log"], output.getvalue()])
+        seen += flat(
+            [result, a, b, scope["w"], scope["box"].count, scope["box"].value, scope["log"], output.getvalue()]
+        )
     return seen
 
 

@@ -50,7 +50,7 @@ def early_returns(x):
 @one_graph
 def boolean_operators(x):
     a, b = x
-    return a and b, a or b, not a, 0 < b <= a, bool(a > 0 and not b > 1)
+    return a and b, a or b, not a, 0 < b <= a, 1 if a > 0 and not b > 1 else 2
 
 
 @one_graph

@@ -150,9 +150,9 @@ FALLS_BACK = {
     "numpy.random": (lambda x: x * np.random.uniform(1, 1), "'uniform'"),
     "random": (lambda x: x * random.uniform(1, 1), "'uniform'"),
     "time": (lambda x: x * (time.time() > 0), "'time'"),
-    "argument": (lambda x, log=[]: appends(x, log) if log is None else ms.Tensor(x.tolist()), "value"),  # noqa: B006
+    "argument": (lambda x, log=[]: appends(x, log) if log is None else ms.Tensor(x.tolist()), "value"),
     "new layer": (lambda x: nn.Dense(1, 1, "ones", has_bias=False)(x), "Dense"),
-    "closure": (lambda x: (lambda: x), "function"),
+    "closure": (lambda x: lambda: x, "function"),
 }
 
 
@@ -192,7 +192,7 @@ def test_a_function_that_keeps_recompiling_is_left_to_pynative(graphs):
     history = []
     run = ms.jit(lambda x: history.append(x) or x * len(history))
     assert [run(ms.Tensor(1)).item() for _ in range(40)] == list(range(1, 41))
-    assert graphs() == 16
+    assert graphs() == 3
 
 
 def test_code_without_source_or_with_edited_source(tmp_path):

@@ -115,7 +115,7 @@ class Guards:
             return False
         if snapshot.keys is None or key in snapshot.keys:
             return True
-        if key in snapshot.saved or "__builtins__" in snapshot.saved:
+        if key in snapshot.saved or snapshot.writable is not None:
             return snapshot.owner is not None and is_used(snapshot.owner, key, value)
         return self._follows_all or key in self._names or is_used(snapshot.owner, key, value)
 

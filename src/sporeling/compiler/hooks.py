@@ -45,7 +45,7 @@ _PURE = {
 }  # fmt: skip
 _IMPURE = (
     "numpy.random", "scipy.stats", "scipy.io", "numpy.lib._npyio", "sporeling.formats", "sporeling.dataset",
-    "sporeling.train", "sporeling.common.seed", "sporeling.compat.log", "sporeling.mindrecord",
+    "sporeling.train", "sporeling.common.seed", "sporeling.common.initializer", "sporeling.compat.log", "sporeling.mindrecord",
 )  # fmt: skip
 _IMPURE_NAMES = {
     "open", "input", "eval", "exec", "globals", "breakpoint", "exit", "quit", "load", "save", "savez", "savetxt",
@@ -104,7 +104,9 @@ def _home(function: Any) -> str:
     return str((kind or type(function if owner is None else owner)).__module__)
 
 
-def _is_impure(function: Any, home: str) -> bool:
+def is_impure(function: Any) -> bool:
+    if not callable(function) or is_users(home := _home(function)):
+        return False
     package = home.partition(".")[0].lstrip("_")
     if home.startswith(_IMPURE) or package not in (*_PURE, "sporeling") or hasattr(function, "cache_clear"):
         return True
@@ -127,9 +129,11 @@ def callee(function: Any) -> Any:
             tracer.prepare(function)
         return function if inner.__code__ in normalised_codes else _on_real_numbers(function, without_numbers)
     home = _home(function)
+    if tracer and isinstance(function, type) and is_users(home):
+        callee(function.__init__ if is_users_function(function.__init__) else None)  # type: ignore[misc]
     if is_users(home) or isinstance(inner, Sealed) or any(function is x for x in _SEE_THEIR_CALLER):
         return function
-    if _is_impure(function, home):
+    if is_impure(function):
         reason = f"'{getattr(function, '__name__', home)}' may give another result or have an effect on each call."
         if tracer:
             tracer.refuse(reason)

@@ -56,7 +56,9 @@ class Program:
         self._donated = [] if is_tentative else sorted(weights.intersection(staged.written))
         self._withholds = is_tentative and staged.has_effects
         self._is_repeatable = is_tentative or not (self._donated or staged.has_effects)
-        ownership = Ownership(frozenset(self._donated), frozenset(weights.difference(staged.written)))
+        ownership = Ownership(
+            frozenset(self._donated), frozenset(range(first, len(graph.inputs))).difference(staged.written)
+        )
         self._run = compile_graph(graph, ownership, dump)
 
     def fits(self) -> bool:

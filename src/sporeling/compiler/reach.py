@@ -107,7 +107,7 @@ class Reach:
             self._visit_function(value)
         elif isinstance(value, ModuleType):
             if self._by_name and is_users(value.__name__):
-                self._namespace(vars(value), value.__name__, None, ())
+                self._namespace(vars(value), value.__name__, None, ()).writable = self.names
         elif isinstance(value, type):
             self._visit_class(value, _MAKERS)
         elif isinstance(value, Iterator):
@@ -139,6 +139,7 @@ class Reach:
             self.functions.append(function)
             names = names_in(code)
             scope = self._namespace(function.__globals__, "", None, None)
+            scope.writable = self.names
             for name in names:
                 self._follow(scope, name)
             if any(dis.opmap["IMPORT_NAME"] in part.co_code[::2] for part in nested_codes(code)):
@@ -174,11 +175,11 @@ class Reach:
         if isinstance(value, Tracked):
             self.labels[id(value)] = name
         if type(members) is dict:
-            owner = value if isinstance(value, Tracked) else (owner or value) if is_ours else None
+            owner = value if isinstance(value, Tracked) else owner if is_ours else None
             used = [key for key, x in members.items() if is_ours or is_used(value, key, x)]
             snapshot = self._namespace(members, name, owner, ())
             for key in used:
-                self._follow(snapshot, key, owner)
+                self._follow(snapshot, key, owner if key.startswith("_") else None)  # anyone may edit a public list
         if not is_ours and slots_of(kind) and id(value) not in self.snapshots:
             self._namespace(value, name, None, ())
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -47,7 +48,9 @@ def recursive(tracer: Tracer, function: Callable[..., Any], known: Recursion) ->
     """`function`, staged once as a graph that calls itself. It must have no effects, or its site retreats."""
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        given = _Values(args, kwargs)
+        bound = inspect.signature(function).bind(*args, **kwargs)
+        bound.apply_defaults()
+        given = _Values(bound.args, bound.kwargs)
         operands, key = given.nodes(tracer), (function, given.key)
         with originating(Origin.here()):
             if not tracer.recursions:

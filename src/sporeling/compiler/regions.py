@@ -64,6 +64,7 @@ class Region:
 
     def _save(self, holder: Any, outside: Snapshot) -> None:
         snapshot = self._reach.snapshots[id(holder)] = Snapshot(holder, outside.name, None, outside.keys)
+        snapshot.writable = outside.writable
         self._reach.add(*differences(outside.saved, snapshot.saved).values())
 
     def note_change(self, cell: object) -> None:

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import contextlib
 import inspect
-import random
 from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass
 from types import CodeType, FunctionType
@@ -31,8 +30,6 @@ from sporeling.tensor import Buffer, Tensor, active
 
 # A function without source cannot be watched as it runs, so these names are enough to keep it out of a graph.
 _IMPURE_NAMES = {"print", "random", "time", "datetime", "open", "input", "logging", "logger", "os", "sys", "warnings"}
-
-
 
 
 @dataclass
@@ -85,10 +82,6 @@ def specialise(
             plan.is_symbolic = False
 
 
-def _random_states() -> tuple[Any, Any]:
-    return random.getstate(), np.random.get_state()
-
-
 class _Attempt:
     def __init__(
         self,
@@ -115,8 +108,10 @@ class _Attempt:
                 continue
             if replacement := normalised(code, hooks):
                 function.__code__ = replacement
-            elif impure := _IMPURE_NAMES.intersection(names_in(code)):
-                self.tracer.refuse(f"'{code.co_qualname}' uses '{min(impure)}', and its source is not available.")
+                continue
+            for name in sorted(names_in(code)):
+                if name in _IMPURE_NAMES or hooks.is_impure(function.__globals__.get(name)):
+                    self.tracer.refuse(f"'{code.co_qualname}' uses '{name}', and its source is not available.")
 
     def stand_in(self, value: Any, label: str, type: Abstract | None = None) -> Tensor:
         real = as_tensor(value)
@@ -136,16 +131,11 @@ class _Attempt:
 
     @contextlib.contextmanager
     def leaving_no_trace(self) -> Iterator[None]:
-        states, Changes.listener = _random_states(), self.tracer.note_change
+        Changes.listener = self.tracer.note_change
         try:
             yield
-            now = _random_states()
-            if now[0] != states[0] or not all(map(np.array_equal, now[1], states[1])):
-                raise Unstageable("The function draws random numbers in Python.")
         finally:
             Changes.listener = None
-            random.setstate(states[0])
-            np.random.set_state(states[1])
             for function, code in self.originals.items():
                 function.__code__ = code
             for (snapshot, key), value in self.slots.items():

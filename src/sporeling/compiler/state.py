@@ -126,17 +126,22 @@ def _store(holder: Any, key: Any, value: Any) -> None:
 class Snapshot:
     """A holder and what it held."""
 
-    __slots__ = ("holder", "keys", "name", "owner", "saved", "was_reordered")
+    __slots__ = ("holder", "keys", "name", "owner", "saved", "was_reordered", "writable")
 
     def __init__(self, holder: Any, name: str = "", owner: object = None, keys: set[Any] | None = None) -> None:
         self.holder, self.saved, self.name = holder, contents(holder), name
         self.owner = owner  # who announces its changes, if anyone
         self.keys = keys  # of a namespace, those that the code can name
+        self.writable: set[str] | None = None  # of a module: other changes are those of other threads
         self.was_reordered = False  # which `apply` could not repeat
 
     def restore(self) -> Contents:
         """Put the saved contents back, and return the changes that this undid."""
         now = contents(self.holder)
+        if self.writable is not None:
+            changes = {key: x for key, x in differences(self.saved, now).items() if key in self.writable}
+            apply(self.holder, {key: self.saved.get(key, ABSENT) for key in changes})
+            return changes
         if changes := differences(self.saved, now):
             apply(self.holder, differences(now, self.saved))
         if isinstance(self.holder, dict):

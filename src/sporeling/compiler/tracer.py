@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import weakref
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from types import CodeType
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -33,14 +33,14 @@ WHOLE, PEELED, UNROLLED, BY_VALUE = range(4)
 _MOST_QUESTIONS = 100  # on one path; each reruns the part of the graph that leads to it
 
 
-@dataclass
+@dataclass(eq=False)
 class Recursion:
     """What is known of a function that calls itself behind a branch on a tensor."""
 
     site: int  # of that branch
     recursing: dict[int, bool] = field(default_factory=dict)  # the arms to leave out, in the search for a base case
-    result: Any = field(default=None, repr=False)  # as a base case returned it
-    nodes: list[Node] = field(default_factory=list, repr=False)
+    result: Any = None  # as a base case returned it
+    nodes: list[Node] = field(default_factory=list)
 
 
 @dataclass
@@ -52,6 +52,9 @@ class Plan:
     recursive: dict[CodeType, Recursion] = field(default_factory=dict)
     speculates: bool = True  # may assume that nothing raises, and check that as the graph runs
     is_symbolic: bool = True  # may leave the dimensions that were declared dynamic unknown
+
+    def __copy__(self) -> Plan:
+        return replace(self, levels=dict(self.levels), raising=dict(self.raising), recursive=dict(self.recursive))
 
 
 class RaisesAnyway(Unstageable):

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 import logging
 import os
 from collections import Counter, deque
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -54,10 +55,14 @@ class _Question:
         self._sources = [k if k < first else staged.captured[k - first] for k in positions]
         self._graph = Tiered(graph, Ownership())
 
+    def fits(self) -> bool:
+        pairs = zip(self._sources, self._graph.graph.inputs, strict=True)
+        return all(isinstance(source, int) or source._type == x.type for source, x in pairs)
+
     def ask(self, leaves: list[Any]) -> bytes:
-        buffers = buffers_of([as_tensor(leaves[x]) if isinstance(x, int) else x for x in self._sources])
-        if [x.type for x in buffers] != [x.type for x in self._graph.graph.inputs if x.type.is_static]:
+        if not self.fits():
             return b""
+        buffers = buffers_of([as_tensor(leaves[x]) if isinstance(x, int) else x for x in self._sources])
         with withheld():
             return self._graph.run(buffers)[0].array.tobytes()
 
@@ -70,6 +75,10 @@ class _Entry:
     plan: Plan
     slots: list[tuple[Slot, Hashable]]  # with the type that each must hold
     steps: dict[tuple[bytes, ...], _Question | Program] = field(default_factory=dict)  # by the answers so far
+
+    @property
+    def recipe(self) -> Any:
+        return self.plan, len(self.guards), [(slot.place, sort) for slot, sort in self.slots]
 
     def leaves(self, call: Call) -> list[Any] | None:
         """What to pass, if this entry applies."""
@@ -112,6 +121,7 @@ class Compiled(Sealed):
         self._refused: dict[Hashable, Exception] = {}
         self._compiles: Counter[Hashable] = Counter()
         self._loose: set[int] = set()
+        self._is_rigid = False  # the function needs real values for what changes
         self._numbers: list[list[Any]] = []
         self._varying: dict[tuple[int, Any], Slot] = {}
         self._changes: Counter[tuple[int, Any]] = Counter()
@@ -160,60 +170,77 @@ class Compiled(Sealed):
         return self.options.fullgraph or level == STRICT or os.environ.get("SPORELING_FULLGRAPH") == "1"
 
     def _prepare(self, function: Function, call: Call, plan: Plan | None = None) -> _Ready | _Eager:
+        """Find or make a graph for a call that the first look did not find one for."""
         if self._loosen(call):
             call = Call(call.args, call.kwargs, self._loose)
         key, signature, types = call.key, self.options.signature, None
-        if signature and not plan and (symbolic := signature.generalise(call)):
-            if found := self._find(symbolic[0], call):
-                return found
-            key, types = symbolic if symbolic[0] not in self._refused else (key, None)
-        if not self._is_strict:
-            if call.key in self._refused:
-                return _Eager(self._refused[call.key])
-            if self._compiles[key] >= _MOST_VARIANTS:
-                return self._give_up(function, key, f"It was compiled {_MOST_VARIANTS} times, as {self._churn(key)}.")
-            if key not in self._entries and len(self._entries) + len(self._refused) >= _MOST_SIGNATURES:
-                return _Eager(UnknownValue(f"It was compiled for {_MOST_SIGNATURES} kinds of arguments."))
+        if signature and not plan and (symbolic := signature.generalise(call)) and symbolic[0] not in self._refused:
+            key, types = symbolic
+        if not plan and (found := self._find(key, call)):
+            return found
+        if not self._is_strict and (reason := self._reason_not_to_compile(function, key, call)):
+            return _Eager(reason)
         entries = self._entries.get(key, [])
         entry = next((x for x in entries if x.leaves(call) is not None), None)
         if entries and not entry:
-            self._vary(entries[0].guards.changed())
-        plan = plan or (entry.plan if entry else Plan())
-        before, dump = repr(plan), Dump.begin()
+            self._learn_from(key, entries[0].guards.changed())
+        plan = copy.copy(plan or (entry.plan if entry else Plan()))
         failure = diagnostics.Failure(name_of(function))
         try:
             staged = specialise(function, call, plan, self._varying, types, failure.note)
         except Exception as error:
-            if self._varying:  # perhaps the function needs real values in those places
-                self._varying.clear()
-                return self._prepare(function, call, plan)
+            if (self._varying or self._loose) and (found := self._with_real_values(function, call, plan)):
+                return found
             if isinstance(error, UnknownValue | RecursionError) and not isinstance(error, RaisesAnyway):
-                return self._give_up(function, call.key, error)
+                return _Eager(self._give_up(function, call.key, error))
             return _Eager(error, failure.report)
         if types and not plan.is_symbolic:
             self._refused[key], key = UnknownValue("It needs static shapes."), call.key
-        if dump:
+        if dump := Dump.begin():
             dump.front_end(entry_of(function), staged.graph)
-        slots = [(slot, _sort_of(slot.value)) for slot in staged.slots]
-        if (
-            not entry
-            or repr(plan) != before
-            or entry.plan is not plan
-            or len(entry.guards) != len(staged.guards)
-            or entry.slots != slots
-        ):
-            entry, old = _Entry(staged.guards, plan, slots), entry
-            self._entries[key] = [entry, *(x for x in self._entries.get(key, ()) if x is not old)][:_MOST_VARIANTS]
+        program = Program(staged, dump)
+        self._keep(
+            key, _Entry(staged.guards, plan, [(x, _sort_of(x.value)) for x in staged.slots]), entry, staged, program
+        )
+        return program, call.leaves + [slot.value for slot in staged.slots]
+
+    def _keep(self, key: Hashable, new: _Entry, old: _Entry | None, staged: Staged, program: Program) -> None:
+        if old and old.recipe == new.recipe:
+            new.steps = old.steps  # staged alike, so it asks the same questions
         answers = tuple(answer for _, _, answer in staged.questions)
         for number in range(len(answers)):
-            if answers[:number] not in entry.steps:
-                entry.steps[answers[:number]] = _Question(staged, number)
-        program = entry.steps[answers] = Program(staged, dump)
+            if not isinstance(question := new.steps.get(answers[:number]), _Question) or not question.fits():
+                new.steps[answers[:number]] = _Question(staged, number)
+        new.steps[answers] = program
+        self._entries[key] = [new, *(x for x in self._entries.get(key, ()) if x is not old)][:_MOST_VARIANTS]
         self._compiles[key] += 1
-        return program, call.leaves + [slot.value for slot in staged.slots]
+
+    def _reason_not_to_compile(self, function: Function, key: Hashable, call: Call) -> Exception | None:
+        if call.key in self._refused:
+            return self._refused[call.key]
+        if self._compiles[key] >= _MOST_VARIANTS:
+            changed = self._entries[key][0].guards.changed() if self._entries.get(key) else []
+            cause = f"'{changed[0]}' keeps changing" if changed else "Python needs values that keep changing"
+            return self._give_up(function, key, UnknownValue(f"It was compiled again and again, as {cause}."))
+        most = _MOST_VARIANTS if call.objects else _MOST_SIGNATURES
+        if key not in self._entries and len(self._entries) + len(self._refused) >= most:
+            return UnknownValue(f"It was compiled for {most} kinds of arguments.")
+        return None
+
+    def _with_real_values(self, function: Function, call: Call, plan: Plan) -> _Ready | None:
+        """Try again with nothing passed in place of a constant. If that was the trouble, keep it so."""
+        saved = self._loose, self._varying, self._is_rigid
+        self._loose, self._varying, self._is_rigid = set(), {}, True
+        found = self._prepare(function, Call(call.args, call.kwargs, ()), Plan(speculates=plan.speculates))
+        if not isinstance(found, _Eager):
+            return found
+        self._loose, self._varying, self._is_rigid = saved
+        return None
 
     def _loosen(self, call: Call) -> bool:
         """Pass the numbers that were marked as mutable, or that keep changing, as arguments of the graph."""
+        if self._is_rigid or not call.numbers:
+            return False
         loose = {k for k, x in enumerate(call.numbers) if any(x is marked for marked in mutable_numbers)}
         earlier = [row for row in self._numbers if len(row) == len(call.numbers)]
         for k, number in enumerate(call.numbers):
@@ -225,9 +252,11 @@ class Compiled(Sealed):
         self._loose |= loose
         return is_new
 
-    def _vary(self, changed: Iterable[Slot]) -> None:
+    def _learn_from(self, key: Hashable, changed: list[Slot]) -> None:
         """Likewise for variables and attributes. Our own layers need real numbers in theirs."""
-        for slot in changed:
+        if any(isinstance(x.snapshot.holder, list) and x.key not in x.snapshot.saved for x in changed):
+            self._compiles[key] += _MOST_VARIANTS // 2 - 1  # a list that grows will go on growing
+        for slot in () if self._is_rigid else changed:
             value, old = slot.value, slot.snapshot.saved.get(slot.key)
             if _sort_of(value) and _sort_of(value) == _sort_of(old) and not same(value, old):
                 self._changes[slot.place] += 1
@@ -235,17 +264,12 @@ class Compiled(Sealed):
                 if self._changes[slot.place] == (1 if isinstance(value, Tensor) else 0 if is_ours else 2):
                     self._varying[slot.place] = slot
 
-    def _churn(self, key: Hashable) -> str:
-        changed = self._entries[key][0].guards.changed() if self._entries.get(key) else []
-        return f"'{changed[0]}' keeps changing" if changed else "Python needs values of tensors that keep changing"
-
-    def _give_up(self, function: Function, key: Hashable, reason: Exception | str) -> _Eager:
-        error = UnknownValue(reason) if isinstance(reason, str) else reason
+    def _give_up(self, function: Function, key: Hashable, reason: Exception) -> Exception:
         if not self._is_strict:
             self._entries.pop(key, None)
-            self._refused[key] = error.with_traceback(None)
-            _log.info("'%s' runs in PyNative mode. %s", name_of(function), error)
-        return _Eager(error)
+            self._refused[key] = UnknownValue(str(reason))  # without the frames
+            _log.info("'%s' runs in PyNative mode. %s", name_of(function), reason)
+        return reason
 
     def _recover(self, function: Function, call: Call, program: Program, stop: Stopped) -> _Ready | _Eager:
         """The graph assumed too much, or the data are bad."""
