@@ -50,8 +50,9 @@ class Writer:
     def simple(self):
         name, other = self.name(), self.name()
         options = [f"{name} = {self.tensor()}"] * 6 + [
-            f"{name}, {other} = {other}, {name}", f"{name} += {self.tensor(1)}", "n += 1", "m = n * 2 - m % 5", "n = m = 1",
-            f"pair[0] = {self.tensor(1)}", f"bump({other})", f"t = {other} * 0.5; t[m % 2] = {name}[0]; {name} = t",
+            f"{name}, {other} = {other}, {name}", f"{name} += {self.tensor(1)}", "n += 1", "m = n * 2 - m % 5",
+            "n = m = 1", f"pair[0] = {self.tensor(1)}", f"bump({other})",
+            f"t = {other} * 0.5; t[m % 2] = {name}[0]; {name} = t",
         ]  # fmt: skip
         if self.has_effects:
             options += [
@@ -131,7 +132,7 @@ def assert_same(source, seed, transform):
     expected = observe(eager, transform(eager), seed)
     got = observe(compiled, ms.jit(transform(compiled), fullgraph=True), seed)
     assert list(map(type, got)) == list(map(type, expected)), source
-    assert got == pytest.approx(expected, rel=1e-7, abs=1e-9), source
+    assert got == [x if isinstance(x, str) else pytest.approx(x, rel=1e-7, abs=1e-9) for x in expected], source
 
 
 @pytest.mark.parametrize("seed", range(FIRST, FIRST + EXAMPLES))

@@ -55,7 +55,7 @@ def boolean_operators(x):
 
 @one_graph
 def containers_made_in_branches(x):
-    if x[0] > 0:
+    if x[0] > 0:  # noqa: SIM108
         out = {"span": Span(x[0], 1), "boxes": [Box(x)]}
     else:
         out = {"span": Span(x[1], 2), "boxes": [Box(-x)]}
@@ -274,8 +274,8 @@ def large_integers(x):
 
 @several_graphs
 def comparison_with_a_data_dependent_shape(x):
-    count = (x > 0.3).sum()
-    return x[:count].shape
+    kept = x[x > 0.3]
+    return kept.squeeze(), kept.shape[0] == 0, len(kept)
 
 
 def described(value):

@@ -45,7 +45,8 @@ _PURE = {
 }  # fmt: skip
 _IMPURE = (
     "numpy.random", "scipy.stats", "scipy.io", "numpy.lib._npyio", "sporeling.formats", "sporeling.dataset",
-    "sporeling.train", "sporeling.common.seed", "sporeling.common.initializer", "sporeling.compat.log", "sporeling.mindrecord",
+    "sporeling.train", "sporeling.common.seed", "sporeling.common.initializer",
+    "sporeling.compat.log", "sporeling.mindrecord",
 )  # fmt: skip
 _IMPURE_NAMES = {
     "open", "input", "eval", "exec", "globals", "breakpoint", "exit", "quit", "load", "save", "savez", "savetxt",

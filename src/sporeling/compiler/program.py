@@ -16,11 +16,7 @@ from sporeling.ir import Graph
 from sporeling.runtime.backend import Interrupted, Ownership
 from sporeling.tensor import Buffer, Tensor, active
 
-_buffer, _type, _lease = map(operator.attrgetter, ("_buffer", "_type", "lease"))
-
-
-def _aliases(tensor: Tensor) -> Any:
-    return getattr(tensor, "_aliases", None)
+_buffer, _type, _lease, _aliases = map(operator.attrgetter, ("_buffer", "_type", "lease", "_aliases"))
 
 
 class Stopped(Exception):
@@ -49,7 +45,7 @@ class Program:
         outputs = dict(enumerate(staged.written, len(staged.template.outputs)))
         self._updates = [(self.captured[k - first], j) for j, k in outputs.items() if k in weights]
         self._writes = [(k, j) for j, k in outputs.items() if k not in weights]
-        self._checks_aliases = bool(first) and bool(self._writes)
+        self._written = staged.written
 
         # If Python would go on after a failure, the run must leave no mark until it is over.
         is_tentative = staged.speculates or (staged.may_catch and _may_fail(graph))
@@ -67,7 +63,7 @@ class Program:
 
     def __call__(self, leaves: list[Any]) -> Any:
         tensors = [*map(as_tensor, leaves), *self.captured]
-        if self._checks_aliases and len(set(map(id, tensors))) < len(tensors):
+        if self._written and (self._writes or any(map(_aliases, tensors))):
             self._refuse_aliases(tensors)
         buffers = buffers_of(tensors)
         for k in self._donated:
@@ -85,7 +81,7 @@ class Program:
         del buffers
         for weight, j in self._updates:
             old = weight._buffer
-            if old is None or old.lease is not None or weight._tape is not None or _aliases(weight):
+            if old is None or old.lease is not None or weight._tape is not None or weight._aliases:
                 weight._assign(Tensor._holding(results[j]))
             else:
                 weight._buffer = results[j]
@@ -108,6 +104,6 @@ class Program:
         return results
 
     def _refuse_aliases(self, tensors: list[Tensor]) -> None:
-        for k, _ in self._writes:
-            if sum(x is tensors[k] for x in tensors) > 1:
-                raise Stopped("The function writes to a tensor that it is given twice.")
+        owners = [id(x._aliases.family if x._aliases else x) for x in tensors]
+        if len(set(owners)) < len(owners) and any(owners.count(owners[k]) > 1 for k in self._written):
+            raise Stopped("The function writes to a tensor that it is also given under another name, or a view of.")

@@ -62,7 +62,7 @@ def _tensors(value: Any) -> list[Tensor]:
 def _unknown_axes(position: int, model: Tensor, given: Tensor) -> list[bool]:
     if model.dtype is not given.dtype:
         raise TypeError(f"Input {position} was declared as {model.dtype}, but got {given.dtype}.")
-    if getattr(model, "_is_unranked", False):
+    if model._is_unranked:
         return [True] * given.ndim
     shape = model._type.shape
     if len(shape) != given.ndim or any(type(m) is int and m != n for m, n in zip(shape, given.shape, strict=True)):

@@ -24,7 +24,7 @@ from sporeling.compiler.source import normalised, normalised_codes
 from sporeling.compiler.state import Changes, Snapshot, Unstageable, apply
 from sporeling.compiler.templates import Template
 from sporeling.compiler.tracer import Plan, Restage, Tracer
-from sporeling.ir import Abstract, Graph, Node, UnknownValue, dtypes, placeholder
+from sporeling.ir import Abstract, Graph, Node, dtypes, placeholder
 from sporeling.ir.dims import assumed_unequal
 from sporeling.tensor import Buffer, Tensor, active
 
@@ -76,10 +76,13 @@ def specialise(
         except Restage:
             continue
         except Exception:
-            if not (types and plan.is_symbolic):
+            if types and plan.is_symbolic:
+                plan.is_symbolic = False
+            elif attempt.tracer.sized_by_data:
+                plan.speculates = False
+            else:
                 on_failure(attempt.tracer)
                 raise
-            plan.is_symbolic = False
 
 
 class _Attempt:
@@ -182,8 +185,7 @@ class _Attempt:
         tracer.review(None)
         tracer.leave_regions()
         for a, b in tracer.bindable(unequal):
-            if not tracer.expect(p.Not()(p.Equal()(p.dim_value(a, dtypes.int64), p.dim_value(b, dtypes.int64)))):
-                raise UnknownValue(f"Python compares a dimension that depends on the data with {b}.")
+            tracer.expect(p.Not()(p.Equal()(p.dim_value(a, dtypes.int64), p.dim_value(b, dtypes.int64))))
         for key, cell in tracer.touched.items():
             if key not in self.reach.seen and any(getattr(x, "is_weight", False) is True for x in vars(cell).values()):
                 raise Unstageable(f"The function makes a {type(cell).__name__}, with new parameters on each call.")

@@ -16,7 +16,7 @@ from sporeling.compiler.effects import withheld
 from sporeling.compiler.numbers import has_numbers, plain
 from sporeling.compiler.reach import Reach
 from sporeling.compiler.state import Snapshot, Unstageable
-from sporeling.ir import Dim, Graph, Interpreter, Kind, Node, Origin, UnknownValue, ancestry, dtypes, originating
+from sporeling.ir import Dim, Graph, Interpreter, Node, Origin, UnknownValue, dtypes, originating
 from sporeling.ir.node import next_serial
 from sporeling.runtime.executor import symbols_in
 from sporeling.tensor import Buffer, Tensor, active
@@ -160,21 +160,36 @@ class Tracer(Staging):
             types = ", ".join(str(x._type) for x in _tensors((*args, *kwargs.values())))
             self.failed_operation = f"{body.__name__.strip('_')}(...)\n      : ({types}) -> (?)"
             raise
-        nodes = [x._node for x in _tensors(result)]
+        tensors = _tensors(result)
+        if not all(x._type.is_static for x in tensors):
+            self._note_sizes(tensors, after)
         if not self.regions:
-            self.results += nodes
-        unsized = [x for x in nodes if not x.type.is_static]
-        for node in ancestry(unsized, after=after) if unsized else ():
-            if node.prim.kind is Kind.OPAQUE and node.dtype is not dtypes.TUPLE and not node.type.is_static:
-                self.leave_regions()
-                self.sized_by_data.append(node)
+            self.results += [x._node for x in tensors]
         return result
+
+    def _note_sizes(self, tensors: list[Tensor], after: int) -> None:
+        """Shapes that depend on the data stay symbolic, unless assumptions about them have proved wrong."""
+        graph, sizes = Graph.cut([x._node for x in tensors], lambda x: x.serial < after), {}
+        for node in graph.nodes:
+            if isinstance(node.prim, p.NonZero):
+                self.leave_regions()
+                if self.plan.speculates:
+                    self.sized_by_data.append(node)
+                    continue
+                mask = p.cast(node.inputs[0], dtypes.int64)
+                count = Tensor._standing_for(p.ReduceSum(tuple(range(mask.ndim)))(mask), self)
+                sizes[node.prim.count.symbol] = self.read(count).array.item()  # type: ignore[union-attr]
+        if sizes:
+            copies = graph.copy_onto(graph.inputs, sizes)
+            for tensor in tensors:
+                tensor._node = copies[tensor._node]
+                tensor._type = tensor._node.type
 
     def read(self, tensor: Tensor) -> Buffer:
         node = self.node_of(tensor)
         if node not in self._answers:
             graph = Graph.cut([node], lambda _: False, "question")
-            if not graph.inputs and all(x.type.is_static for x in graph.nodes):
+            if not graph.inputs and not any(isinstance(x.prim, p.DimValue | p.NonZero) for x in graph.nodes):
                 return Buffer.copy_of(np.asarray(Interpreter(graph)()[0]))
             if tensor._type.size != 1 or (tensor.dtype.is_inexact and not tensor.is_weak):
                 self.refuse("Python needs the value of this tensor, which is not known until the graph runs.")
@@ -190,11 +205,13 @@ class Tracer(Staging):
             self.fail(Restage())
         if len(self.questions) == _MOST_QUESTIONS:
             self.refuse(f"Python needs the values of more than {_MOST_QUESTIONS} tensors, one after another.")
+        if self.sized_by_data:  # the question might need their sizes without depending on them
+            graph = Graph.cut([*self.sized_by_data, *graph.outputs], lambda _: False, graph.name)
         sources = self.sources()
         if not all(x in sources for x in graph.inputs):
-            self.refuse("Python needs a value that differs within this call.")
+            raise UnknownValue("Python needs a value that differs within this call.")  # `vmap` can do without
         with withheld():
-            (answer,) = Interpreter(graph)(*[self._outside.read(sources[x]).array for x in graph.inputs])
+            *_, answer = Interpreter(graph)(*[self._outside.read(sources[x]).array for x in graph.inputs])
         self.questions.append((graph, answer.tobytes()))
         return Buffer.copy_of(answer)
 
@@ -244,7 +261,7 @@ class Tracer(Staging):
     def relate(self, tensors: Sequence[Tensor], levels: Levels) -> None:
         """Note that the first is one of the others. A write to any could not be shown to the right ones."""
         kin = _Kin()
-        links = filter(None, (getattr(x, "_staged_aliases", None) for x in tensors))
+        links = filter(None, (x._staged_aliases for x in tensors))
         members = {id(x): x for x in (*tensors, *(view for link in links for view in link.family.living()))}
         for old in filter(None, map(self._kin_of, list(members.values()))):
             kin.levels |= old.levels

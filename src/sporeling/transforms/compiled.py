@@ -64,7 +64,7 @@ class _Question:
             return b""
         buffers = buffers_of([as_tensor(leaves[x]) if isinstance(x, int) else x for x in self._sources])
         with withheld():
-            return self._graph.run(buffers)[0].array.tobytes()
+            return self._graph.run(buffers)[-1].array.tobytes()
 
 
 @dataclass(eq=False)
@@ -93,7 +93,7 @@ class _Entry:
         answers: tuple[bytes, ...] = ()
         while type(step := self.steps.get(answers)) is _Question:
             answers += (step.ask(leaves),)
-        return step if step and step.fits() else None  # type: ignore[union-attr,return-value]
+        return step if step and step.fits() else None  # type: ignore[return-value]
 
 
 def _sort_of(value: Any) -> Hashable:
@@ -169,30 +169,36 @@ class Compiled(Sealed):
         level = settings.jit_syntax_level if self.options.syntax_level is None else self.options.syntax_level
         return self.options.fullgraph or level == STRICT or os.environ.get("SPORELING_FULLGRAPH") == "1"
 
-    def _prepare(self, function: Function, call: Call, plan: Plan | None = None) -> _Ready | _Eager:
-        """Find or make a graph for a call that the first look did not find one for."""
+    def _prepare(self, function: Function, call: Call, is_careful: bool = False) -> _Ready | _Eager:
+        """Find or make a graph for a call that the first look found none for. A careful one assumes nothing."""
         if self._loosen(call):
             call = Call(call.args, call.kwargs, self._loose)
-        key, signature, types = call.key, self.options.signature, None
-        if signature and not plan and (symbolic := signature.generalise(call)) and symbolic[0] not in self._refused:
+        key = static = (call.key, "careful") if is_careful else call.key
+        signature, types = self.options.signature, None
+        if (
+            signature
+            and not is_careful
+            and (symbolic := signature.generalise(call))
+            and symbolic[0] not in self._refused
+        ):
             key, types = symbolic
-        if not plan and (found := self._find(key, call)):
+        if found := self._find(key, call):
             return found
-        if not self._is_strict and (reason := self._reason_not_to_compile(function, key, call)):
+        if not self._is_strict and (reason := self._refused.get(static) or self._exhausted(function, key, call)):
             return _Eager(reason)
         entries = self._entries.get(key, [])
         entry = next((x for x in entries if x.leaves(call) is not None), None)
         if entries and not entry:
             self._learn_from(key, entries[0].guards.changed())
-        plan = copy.copy(plan or (entry.plan if entry else Plan()))
+        plan = copy.copy(entry.plan) if entry else Plan(speculates=not is_careful)
         failure = diagnostics.Failure(name_of(function))
         try:
             staged = specialise(function, call, plan, self._varying, types, failure.note)
         except Exception as error:
-            if (self._varying or self._loose) and (found := self._with_real_values(function, call, plan)):
+            if (self._varying or self._loose) and (found := self._with_real_values(function, call, is_careful)):
                 return found
             if isinstance(error, UnknownValue | RecursionError) and not isinstance(error, RaisesAnyway):
-                return _Eager(self._give_up(function, call.key, error))
+                return _Eager(self._give_up(function, static, error))
             return _Eager(error, failure.report)
         if types and not plan.is_symbolic:
             self._refused[key], key = UnknownValue("It needs static shapes."), call.key
@@ -215,9 +221,7 @@ class Compiled(Sealed):
         self._entries[key] = [new, *(x for x in self._entries.get(key, ()) if x is not old)][:_MOST_VARIANTS]
         self._compiles[key] += 1
 
-    def _reason_not_to_compile(self, function: Function, key: Hashable, call: Call) -> Exception | None:
-        if call.key in self._refused:
-            return self._refused[call.key]
+    def _exhausted(self, function: Function, key: Hashable, call: Call) -> Exception | None:
         if self._compiles[key] >= _MOST_VARIANTS:
             changed = self._entries[key][0].guards.changed() if self._entries.get(key) else []
             cause = f"'{changed[0]}' keeps changing" if changed else "Python needs values that keep changing"
@@ -227,11 +231,11 @@ class Compiled(Sealed):
             return UnknownValue(f"It was compiled for {most} kinds of arguments.")
         return None
 
-    def _with_real_values(self, function: Function, call: Call, plan: Plan) -> _Ready | None:
+    def _with_real_values(self, function: Function, call: Call, is_careful: bool) -> _Ready | None:
         """Try again with nothing passed in place of a constant. If that was the trouble, keep it so."""
         saved = self._loose, self._varying, self._is_rigid
         self._loose, self._varying, self._is_rigid = set(), {}, True
-        found = self._prepare(function, Call(call.args, call.kwargs, ()), Plan(speculates=plan.speculates))
+        found = self._prepare(function, Call(call.args, call.kwargs, ()), is_careful)
         if not isinstance(found, _Eager):
             return found
         self._loose, self._varying, self._is_rigid = saved
@@ -274,7 +278,7 @@ class Compiled(Sealed):
     def _recover(self, function: Function, call: Call, program: Program, stop: Stopped) -> _Ready | _Eager:
         """The graph assumed too much, or the data are bad."""
         if program.speculates:
-            found = self._prepare(function, call, Plan(speculates=False, is_symbolic=False))
+            found = self._prepare(function, call, is_careful=True)
             return _Eager(found.reason, lambda _: None) if isinstance(found, _Eager) and found.report else found
         return _Eager(stop.__cause__, lambda _: None) if isinstance(stop.__cause__, Exception) else _Eager(stop)
 
