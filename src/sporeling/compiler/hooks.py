@@ -205,6 +205,7 @@ def effect(label: str, action: Function, *args: Any) -> None:
         raise Origin.here().locate(Unstageable(f"'{label}' cannot be staged inside this transform."))
     template = Template(tracer, [], lambda _: False)
     root = template.add(args)
+    template.seal()
 
     def run(*arrays: Array) -> None:
         values = template.build([], [Buffer.copy_of(array) for array in arrays])

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections import defaultdict
 from collections.abc import Sequence
 
-from sporeling.ir import Abstract, Graph, Item, Node, Primitive
+from sporeling.ir import Abstract, Dim, Graph, Item, Node, Primitive
 from sporeling.primitives.control import If, While
 
 
@@ -14,7 +13,7 @@ def prune_control(graph: Graph) -> Graph:
     """A merge keeps every variable, in case Python reads it later, so most of them go here."""
     if not any(node.prim.regions for node in graph.nodes):
         return graph
-    live = set(graph.outputs)
+    live, dims = set(graph.outputs), set[Dim]()
     read: defaultdict[Node, set[int]] = defaultdict(set)
     smaller: dict[Node, tuple[Primitive, list[int], list[int]]] = {}  # the operands and the results that stay
     for node in reversed(graph.nodes):
@@ -22,6 +21,14 @@ def prune_control(graph: Graph) -> Graph:
             continue
         if isinstance(node.prim, Item):
             read[node.inputs[0]].add(node.prim.index)
+        dims.update(node.shape)
+        if (
+            isinstance(node.prim, While)
+            and node.prim.recorded
+            and node.prim.trips in dims
+            and max(read[node]) < node.prim.states
+        ):
+            read[node].add(node.prim.states)  # a record is what tells the number of trips to later shapes
         if isinstance(node.prim, If | While):
             prune = _prune_if if isinstance(node.prim, If) else _prune_while
             smaller[node] = prune(node.prim, read[node])  # type: ignore[arg-type]
@@ -71,5 +78,5 @@ def _prune_while(loop: While, read: set[int]) -> tuple[While, list[int], list[in
             break
         needed |= more
     inputs = sorted(used | needed)
-    smaller = dataclasses.replace(loop, body=_taking(body, inputs), recorded=tuple(map(states.index, records.values())))
+    smaller = While(_taking(body, inputs), tuple(map(states.index, records.values())), loop.trips if records else 0)
     return smaller, [0, *(k + 1 for k in inputs)], [*states, *records]

@@ -270,6 +270,11 @@ class Tracer(Staging):
         kin.members = [weakref.ref(x) for x in members.values()]
         self._kin.update({key: (ref, kin) for key, ref in zip(members, kin.members, strict=True)})
 
+    def note_escape(self, tensor: Tensor) -> None:
+        """A tensor outlives the call. If it may be a Parameter, it must then follow that one's updates."""
+        if (kin := self._kin_of(tensor)) and any((x := member()) is not None and x.is_weight for member in kin.members):
+            self.retreat(kin.levels)
+
     def note_change(self, owner: object) -> None:
         if active.tape is self and not isinstance(owner, Tensor):
             self.touched[id(owner)] = owner
