@@ -74,7 +74,7 @@ class Program:
             results = self._run_withholding(buffers) if self._withholds else self._run(buffers)
         except Interrupted as error:
             results, interruption = error.results, KeyboardInterrupt()
-        except Exception as error:
+        except (IndexError, ValueError, RecursionError) as error:
             if self._is_repeatable:
                 raise Stopped from error
             raise

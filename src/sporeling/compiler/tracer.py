@@ -58,7 +58,7 @@ class Plan:
 
 
 class RaisesAnyway(Unstageable):
-    """What cannot be staged is only the making of an exception."""
+    """What cannot be staged is only the making of an exception, on the way that this call takes."""
 
 
 class Restage(BaseException):
@@ -210,8 +210,12 @@ class Tracer(Staging):
         sources = self.sources()
         if not all(x in sources for x in graph.inputs):
             raise UnknownValue("Python needs a value that differs within this call.")  # `vmap` can do without
-        with withheld():
-            *_, answer = Interpreter(graph)(*[self._outside.read(sources[x]).array for x in graph.inputs])
+        try:
+            with withheld():
+                *_, answer = Interpreter(graph)(*[self._outside.read(sources[x]).array for x in graph.inputs])
+        except IndexError as error:
+            is_assumption, self.plan.speculates = self.has_written(self.checks), False
+            self.fail(Restage() if is_assumption else RaisesAnyway(str(error)))
         self.questions.append((graph, answer.tobytes()))
         return Buffer.copy_of(answer)
 
