@@ -16,7 +16,10 @@ from sporeling.nn.wrap import *
 
 
 def __getattr__(name: str) -> Any:
-    """The metrics are also known here. They live in `train`, which is imported on first use."""
-    if not name.startswith("_") and name in (metrics := importlib.import_module("sporeling.train.metrics")).__all__:
-        return getattr(metrics, name)
+    """Names from modules that are imported on first use: the metrics, and `mint.nn`'s layers with the suffix Ext."""
+    if name == "probability":
+        return importlib.import_module("sporeling.nn.probability")
+    module = "sporeling.mint.nn" if name.endswith("Ext") else "sporeling.train.metrics"
+    if not name.startswith("_") and (found := name.removesuffix("Ext")) in importlib.import_module(module).__all__:
+        return getattr(importlib.import_module(module), found)
     raise AttributeError(f"module 'sporeling.nn' has no attribute '{name}'")

@@ -115,9 +115,9 @@ class SequentialCell(_Sequence):
 class CellList(_Sequence):
     """A list whose items are children, so their parameters are found."""
 
-    def __init__(self, cells: Iterable[Cell] = (), *, auto_prefix: bool = True) -> None:
+    def __init__(self, args: Iterable[Cell] = (), *, auto_prefix: bool = True) -> None:
         super().__init__(auto_prefix)
-        self.extend(cells)
+        self.extend(args)
 
     def insert(self, index: int, cell: Cell) -> None:
         """Add a cell before `index`."""
@@ -133,9 +133,9 @@ class CellList(_Sequence):
 class CellDict(_Container):
     """An ordered dict whose values are children."""
 
-    def __init__(self, cells: Any = (), *, auto_prefix: bool = True) -> None:
+    def __init__(self, args: Any = (), *, auto_prefix: bool = True) -> None:
         super().__init__(auto_prefix)
-        self.update(cells)
+        self.update(args)
 
     def __getitem__(self, key: str) -> Any:
         return self._cells[key]

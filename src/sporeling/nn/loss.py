@@ -336,5 +336,7 @@ class CTCLoss(_Loss):
         self, log_probs: Tensor, targets: Tensor, input_lengths: ctc.Lengths, target_lengths: ctc.Lengths
     ) -> Tensor:
         if log_probs.ndim == 2:
-            log_probs, targets = log_probs.unsqueeze(1), targets.reshape(1, -1)
+            return self.construct(
+                log_probs.unsqueeze(1), targets.reshape(1, -1), input_lengths, target_lengths
+            ).reshape(())
         return ctc.ctc_loss(log_probs, targets, input_lengths, target_lengths, **self._layer_settings())[0]

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from sporeling.ir import dtypes
-from sporeling.tensor.tape import LOCK, active
+from sporeling.tensor.tape import active
 from sporeling.tensor.tensor import Tensor
 
 UNNAMED = "Parameter"  # a Cell replaces this name with that of the attribute
@@ -90,33 +90,24 @@ class Parameter(Tensor):
         if not isinstance(data, Tensor):
             data = Tensor(np.full(self.shape, data), self.dtype)
         value = data if data.dtype is self.dtype else data.astype(self.dtype)
-        if value.shape == self.shape:
-            self._assign(value)
-        elif active.tape.is_staging or active.tape.differentiating:
-            raise ValueError(
-                f"For 'set_data', '{self.name}' must keep its shape {self.shape} in a function that is compiled or "
-                f"differentiated, but got {value.shape}."
-            )
+        if value.shape != self.shape:
+            Parameter._note_change(self, "shape")
+        if value.shape == self.shape and not active.tape.differentiating:
+            self._assign(value)  # shares the memory, where `assign_value` would record an operation
         else:
-            self._replace(value)
+            self.assign_value(value)
         return self
 
-    def _replace(self, value: Tensor) -> None:
-        """Take a value of another type."""
-        with LOCK:
-            buffer = active.tape.read(value).snapshot()
-            self._type, self._buffer, self._tape = buffer.type, buffer, None
-
-    def clone(self, init: Any = "same") -> Parameter:  # type: ignore[override,unused-ignore]
+    def clone(self, init: Any = "same") -> Parameter:
         """A new parameter with this one's name and type, and its value or one from the initializer `init`."""
         same = isinstance(init, str) and init == "same"
         data = self if same else Parameter._initializer(init, self.shape, self.dtype)
         return Parameter(data, self.name, self.requires_grad, self.layerwise_parallel, self.parallel_optimizer)
 
-    def copy(self) -> Parameter:  # type: ignore[override,unused-ignore]
+    def copy(self) -> Parameter:
         return self.clone()
 
-    def init_data(self, layout: None = None, set_sliced: bool = False) -> Self:  # type: ignore[override,unused-ignore]
+    def init_data(self, layout: None = None, set_sliced: bool = False) -> Self:  # type: ignore[override]
         """Parameters are filled when they are made, so this returns the parameter."""
         if layout is not None:
             raise ValueError("For 'init_data', a sharded layout is not supported.")

@@ -12,7 +12,7 @@ from sporeling.nn.configured import Configured, Count, Fraction
 from sporeling.nn.layer.basic import new_parameter
 from sporeling.tensor import Parameter, Tensor
 
-__all__ = ["GRU", "LSTM", "RNN", "GRUCell", "LSTMCell", "RNNCell"]
+__all__ = ["GRU", "LSTM", "RNN", "GRUCell", "LSTMCell", "RNNCell", "RNNCellBase"]
 
 
 class _Recurrent(Configured):
