@@ -3,8 +3,10 @@
 import copy
 import gc
 import logging
+import os
 import pickle
 import random
+import signal
 import threading
 import time
 import types
@@ -140,6 +142,27 @@ def test_a_write_shows_through_another_argument(alias):
     assert stamp(x, alias(x)).item() == x.item() == 5
 
 
+def test_a_bad_index_keeps_the_updates_before_it_and_no_others():
+    before, after = ms.Parameter([1.0]), ms.Parameter([1.0])
+
+    @ms.jit(fullgraph=True)
+    def step(index):
+        ops.assign_add(before, 1)
+        ops.assign_add(after, before[index])
+
+    step(ms.Tensor(0))
+    with pytest.raises(IndexError):
+        step(ms.Tensor(7))
+    assert (before.item(), after.item()) == (3, 3)
+
+
+def test_settings_that_the_function_reads_are_guarded():
+    run = ms.jit(lambda x: x + ms.get_context("mode"), fullgraph=True)
+    first = run(ms.Tensor(0)).item()
+    ms.set_context(mode=ms.GRAPH_MODE)
+    assert (first, run(ms.Tensor(0)).item()) == (ms.PYNATIVE_MODE, ms.GRAPH_MODE)
+
+
 def appends(x, log):
     log.append(x)
     return x
@@ -251,3 +274,18 @@ def test_mutable_numbers_and_gradients_of_a_cell_compile_once(strict, graphs):
     net = nn.Tanh()
     assert [ms.grad(net)(ms.Tensor(0.0)).item() for _ in range(3)] == [1] * 3
     assert graphs() == 2
+
+
+def test_ctrl_c_stops_an_endless_loop():
+    @ms.jit(fullgraph=True)
+    def spin(x):
+        while x > 0:
+            x = x * 1.0 + ops.sin(x) * 0
+        return x
+
+    assert spin(ms.Tensor(0.0)).item() == 0
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+    threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+    with pytest.raises(KeyboardInterrupt):
+        spin(ms.Tensor(1.0))
+    signal.signal(signal.SIGINT, previous)

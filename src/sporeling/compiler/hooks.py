@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from sporeling import context
 from sporeling.compiler import control
 from sporeling.compiler.control import Each as each
 from sporeling.compiler.control import Loop as loop
@@ -50,7 +51,7 @@ _IMPURE = (
 )  # fmt: skip
 _IMPURE_NAMES = {
     "open", "input", "eval", "exec", "globals", "breakpoint", "exit", "quit", "load", "save", "savez", "savetxt",
-    "loadtxt", "fromfile", "tofile", "set_context", "get_context", "set_seed", "manual_seed",
+    "loadtxt", "fromfile", "tofile", "set_context", "set_seed", "manual_seed",
 }  # fmt: skip
 _SEE_THEIR_CALLER = (super, locals, vars, dir)
 _CARRY_NUMBERS = (list, tuple, dict, zip, enumerate, len, sum, abs, setattr, reversed, map, functools.partial)
@@ -139,6 +140,8 @@ def callee(function: Any) -> Any:
         if tracer:
             tracer.refuse(reason)
         raise Origin.here().locate(Unstageable(reason))
+    if tracer and function is context.get_context:
+        tracer.prepare(vars(context.settings))
     if tracer and id(inner) in _STAGED:
         return _STAGED[id(inner)] if inner is function else MethodType(_STAGED[id(inner)], function.__self__)
     if function is print:

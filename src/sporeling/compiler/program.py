@@ -47,11 +47,10 @@ class Program:
         self._writes = [(k, j) for j, k in outputs.items() if k not in weights]
         self._written = staged.written
 
-        # If Python would go on after a failure, the run must leave no mark until it is over.
-        is_tentative = staged.speculates or (staged.may_catch and _may_fail(graph))
-        self._donated = [] if is_tentative else sorted(weights.intersection(staged.written))
-        self._withholds = is_tentative and staged.has_effects
-        self._is_repeatable = is_tentative or not (self._donated or staged.has_effects)
+        # A run that fails has overwritten nothing. If Python would go on after that, it must not have printed either.
+        self._withholds = staged.has_effects and (staged.speculates or (staged.may_catch and _may_fail(graph)))
+        self._is_repeatable = self._withholds or not staged.has_effects
+        self._donated = sorted(weights.intersection(staged.written))
         ownership = Ownership(
             frozenset(self._donated), frozenset(range(first, len(graph.inputs))).difference(staged.written)
         )
