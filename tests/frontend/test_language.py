@@ -249,6 +249,17 @@ def caught_exception(x):
 
 
 @several_graphs
+def loop_in_a_finally_block(x):
+    try:
+        if x[0] > 1:
+            return x
+    finally:
+        for _ in range(2):
+            break
+    return -x
+
+
+@several_graphs
 def unbound_variable(x):
     if x[0] > 1:
         y = x
@@ -371,3 +382,11 @@ def test_maps_dispatch_on_types():
         scale(1, "text")
     with pytest.raises(ValueError, match="one length"):
         ops.Map(scale)((1, 2), (3,))
+
+
+def test_a_dataclass_of_tensors_is_passed_like_a_dict(tmp_path, monkeypatch):
+    monkeypatch.setenv("MS_DEV_SAVE_GRAPHS", "1")
+    monkeypatch.setenv("MS_DEV_SAVE_GRAPHS_PATH", str(tmp_path))
+    run = ms.jit(lambda box: box + 1, fullgraph=True)
+    assert [run(Box(ms.Tensor(k))).value.item() for k in (1, -1, 5)] == [2, -2, 6]
+    assert len(list(tmp_path.glob("*_execute_*.ir"))) == 1

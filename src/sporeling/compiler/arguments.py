@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
 from collections import OrderedDict
 from collections.abc import Callable, Container, Hashable, Iterator
@@ -39,6 +40,12 @@ def _is_mapping(value: object) -> bool:
     return type(value) in _MAPPINGS or (isinstance(value, dict) and hasattr(value, "__ms_mutable__"))
 
 
+def _is_record(value: object) -> bool:
+    """A dataclass that holds tensors is data, like a dict. One that holds none is likely to be long-lived."""
+    fields = getattr(value, "__dict__", {}).values() if hasattr(type(value), "__dataclass_fields__") else ()
+    return any(type(x) is Tensor for x in fields)
+
+
 class Call:
     """`leaves` are the tensors, and the numbers whose ordinals are `loose`. `key` is all that else matters."""
 
@@ -68,6 +75,9 @@ class Call:
             return kind, *map(self._key, value)
         if _is_mapping(value):
             return kind, tuple(map(repr, value)), *map(self._key, value.values())
+        if _is_record(value):
+            self.objects.append(kind)
+            return kind, self._key(vars(value))
         self.objects.append(value)
         if kind is MethodType:
             return _Identity(value.__func__), _Identity(value.__self__)
@@ -88,4 +98,6 @@ class Call:
             return tuple.__new__(kind, items) if isinstance(value, tuple) else kind(items)
         if _is_mapping(value):
             return kind({key: self._rebuilt(x, leaves, ordinals) for key, x in value.items()})
+        if _is_record(value):
+            vars(value := copy.copy(value)).update(self._rebuilt(vars(value), leaves, ordinals))
         return value

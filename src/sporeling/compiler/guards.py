@@ -50,6 +50,8 @@ class Guards:
         self._announced: defaultdict[int, list[Snapshot]] = defaultdict(list)
         self._polled: list[Snapshot] = []
         for snapshot in reach.snapshots.values():
+            if snapshot.keys is not None and snapshot.owner is None:  # keep no unnamed value alive
+                snapshot.saved = {key: x if key in snapshot.keys else None for key, x in snapshot.saved.items()}
             polled = snapshot.owner is None or snapshot in written
             (self._polled if polled else self._announced[id(snapshot.owner)]).append(snapshot)
         self._flatten()

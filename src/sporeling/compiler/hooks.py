@@ -9,7 +9,7 @@ import itertools
 import operator
 import sys
 from collections.abc import Callable
-from types import FunctionType, MethodType
+from types import MethodType
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,7 @@ from sporeling.compiler.control import both, choose, either, fork
 from sporeling.compiler.effects import perform
 from sporeling.compiler.numbers import Number, converted, dtype_of, has_numbers, known, number_node, truth
 from sporeling.compiler.numbers import plain as without_numbers
+from sporeling.compiler.purity import home_of, is_impure
 from sporeling.compiler.reach import is_users, is_users_function
 from sporeling.compiler.recursion import recursive
 from sporeling.compiler.regions import NOTHING
@@ -38,21 +39,6 @@ __all__ += ["raising", "ranger", "truth"]
 
 Function = Callable[..., Any]
 
-# Outside the user's code and our own, only these are known to depend on nothing but their arguments.
-_PURE = {
-    "abc", "bisect", "builtins", "cmath", "collections", "contextlib", "copy", "dataclasses", "decimal", "enum",
-    "fractions", "functools", "heapq", "inspect", "itertools", "math", "ml_dtypes", "numbers", "numpy", "operator",
-    "re", "scipy", "statistics", "string", "types", "typing",
-}  # fmt: skip
-_IMPURE = (
-    "numpy.random", "scipy.stats", "scipy.io", "numpy.lib._npyio", "sporeling.formats", "sporeling.dataset",
-    "sporeling.train", "sporeling.common.seed", "sporeling.common.initializer",
-    "sporeling.compat.log", "sporeling.mindrecord",
-)  # fmt: skip
-_IMPURE_NAMES = {
-    "open", "input", "eval", "exec", "globals", "breakpoint", "exit", "quit", "load", "save", "savez", "savetxt",
-    "loadtxt", "fromfile", "tofile", "set_context", "set_seed", "manual_seed",
-}  # fmt: skip
 _SEE_THEIR_CALLER = (super, locals, vars, dir)
 _CARRY_NUMBERS = (list, tuple, dict, zip, enumerate, len, sum, abs, setattr, reversed, map, functools.partial)
 _COMPOSITE = composite(len).__code__
@@ -96,25 +82,6 @@ def ranger(function: Function) -> Function:
     return span if function is range and current() else callee(function)
 
 
-def _home(function: Any) -> str:
-    owner = getattr(function, "__self__", None)
-    if isinstance(function, type | FunctionType) or isinstance(owner, type(sys)):
-        return str(function.__module__)
-    kind = getattr(function, "__objclass__", None) or (owner if isinstance(owner, type) else None)
-    if type(function).__module__.startswith("numpy") or isinstance(function, MethodType):
-        return getattr(function, "__module__", None) or "numpy"
-    return str((kind or type(function if owner is None else owner)).__module__)
-
-
-def is_impure(function: Any) -> bool:
-    if not callable(function) or is_users(home := _home(function)):
-        return False
-    package = home.partition(".")[0].lstrip("_")
-    if home.startswith(_IMPURE) or package not in (*_PURE, "sporeling") or hasattr(function, "cache_clear"):
-        return True
-    return function is Parameter or getattr(function, "__name__", "") in _IMPURE_NAMES
-
-
 def callee(function: Any) -> Any:
     """What to call in place of `function`."""
     if not active.tape.is_staging or not callable(function):
@@ -130,16 +97,18 @@ def callee(function: Any) -> Any:
         if tracer and inner.__code__ not in normalised_codes:
             tracer.prepare(function)
         return function if inner.__code__ in normalised_codes else _on_real_numbers(function, without_numbers)
-    home = _home(function)
+    home = home_of(function)
     if tracer and isinstance(function, type) and is_users(home):
         callee(function.__init__ if is_users_function(function.__init__) else None)  # type: ignore[misc]
-    if is_users(home) or isinstance(inner, Sealed) or any(function is x for x in _SEE_THEIR_CALLER):
+    if isinstance(inner, Sealed) or any(function is x for x in _SEE_THEIR_CALLER):
         return function
     if is_impure(function):
         reason = f"'{getattr(function, '__name__', home)}' may give another result or have an effect on each call."
         if tracer:
             tracer.refuse(reason)
         raise Origin.here().locate(Unstageable(reason))
+    if is_users(home):
+        return function
     if tracer and function is context.get_context:
         tracer.prepare(vars(context.settings))
     if tracer and id(inner) in _STAGED:

@@ -128,8 +128,9 @@ class _Function(ast.NodeTransformer):
             definition.body = self.visit(definition.body)
             return
         nodes, body = list(_own(definition.body)), definition.body
-        # A generator could stop inside a branch, and a jump in `finally` cancels an exception.
-        self.is_structured = not self.suspends and not any(_jumps(getattr(x, "finalbody", ())) for x in nodes)
+        # A generator could stop inside a branch, and a `finally` block may run in the middle of another jump.
+        finals = _own([statement for x in nodes for statement in getattr(x, "finalbody", ())])
+        self.is_structured = not self.suspends and not any(isinstance(x, (ast.Try, *_JUMPS)) for x in finals)
         if self.is_structured and any(type(x) in _JUMPS and x not in body for x in nodes):
             self.variables |= {_JUMP, _VALUE}
             ending = [] if _never_ends(body) else [_at(body[-1], ast.Return(None))]
@@ -265,7 +266,7 @@ class _Function(ast.NodeTransformer):
     def _left_alone(self, node: ast.AST) -> Any:
         return node
 
-    visit_FunctionDef = visit_AsyncFunctionDef = visit_Lambda = visit_ClassDef = visit_pattern = _left_alone
+    visit_FunctionDef = visit_AsyncFunctionDef = visit_Lambda = visit_ClassDef = _left_alone
 
     def _test(self, node: ast.expr) -> ast.expr:
         """An expression of which only the truth matters, so the operands of `and` and `or` may differ in type."""

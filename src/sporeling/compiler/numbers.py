@@ -143,7 +143,7 @@ def _operator(name: str, is_reflected: bool = False) -> Callable[[Number, Any], 
     function = getattr(operator, f"__{name}__")
 
     def method(self: Number, other: Any) -> Any:
-        if isinstance(other, Tensor) and not other.is_weak:
+        if other is None or (isinstance(other, Tensor) and not other.is_weak):
             return NotImplemented
         a, b = (other, self) if is_reflected else (self, other)
         with originating(Origin.here()):

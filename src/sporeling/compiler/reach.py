@@ -36,6 +36,7 @@ _WRAPPED: dict[type, tuple[str, ...]] = {
     classmethod: ("__func__",),
     slice: ("start", "stop", "step"),
 }
+_MOST_FUNCTIONS = 5000
 _MOST_ITEMS, _MOST_BYTES = 100_000, 16 << 20  # what is still worth comparing on every call
 
 
@@ -137,6 +138,8 @@ class Reach:
             self._namespace(vars(function), function.__name__, None, ())
         if self._by_name:
             self.functions.append(function)
+            if len(self.functions) > _MOST_FUNCTIONS:
+                raise Unstageable(f"The function can get at more than {_MOST_FUNCTIONS} others.")
             names = names_in(code)
             scope = self._namespace(function.__globals__, "", None, None)
             scope.writable = self.names

@@ -19,6 +19,7 @@ from sporeling.compiler import hooks
 from sporeling.compiler.arguments import Call
 from sporeling.compiler.guards import Guards, Slot
 from sporeling.compiler.numbers import Number, dtype_of
+from sporeling.compiler.purity import SUSPECT_NAMES, is_impure
 from sporeling.compiler.reach import Reach, names_in
 from sporeling.compiler.source import normalised, normalised_codes
 from sporeling.compiler.state import Changes, Snapshot, Unstageable, apply
@@ -27,9 +28,6 @@ from sporeling.compiler.tracer import Plan, Restage, Tracer
 from sporeling.ir import Abstract, Graph, Node, dtypes, placeholder
 from sporeling.ir.dims import assumed_unequal
 from sporeling.tensor import Buffer, Tensor, active
-
-# A function without source cannot be watched as it runs, so these names are enough to keep it out of a graph.
-_IMPURE_NAMES = {"print", "random", "time", "datetime", "open", "input", "logging", "logger", "os", "sys", "warnings"}
 
 
 @dataclass
@@ -113,7 +111,7 @@ class _Attempt:
                 function.__code__ = replacement
                 continue
             for name in sorted(names_in(code)):
-                if name in _IMPURE_NAMES or hooks.is_impure(function.__globals__.get(name)):
+                if name in SUSPECT_NAMES or is_impure(function.__globals__.get(name)):
                     self.tracer.refuse(f"'{code.co_qualname}' uses '{name}', and its source is not available.")
 
     def stand_in(self, value: Any, label: str, type: Abstract | None = None) -> Tensor:
@@ -166,7 +164,7 @@ class _Attempt:
             template = Template(tracer, self.given, is_outside)
             root, stores = template.add(result), self.stores(template)
             if any(snapshot.restore() for snapshot in passed.snapshots.values()):
-                raise Unstageable("The function changes a list or dict that it was given.")
+                raise Unstageable("The function changes a list, dict or dataclass that it was given.")
             for tensor in template.tensors:
                 tracer.note_escape(tensor)
             template.seal()

@@ -30,7 +30,6 @@ Levels = dict[int, int]  # for the site of a branch or loop: how far its staging
 
 # The levels. A site that cannot be staged at one tries the next that applies to it.
 WHOLE, PEELED, UNROLLED, BY_VALUE = range(4)
-_MOST_QUESTIONS = 100  # on one path; each reruns the part of the graph that leads to it
 
 
 @dataclass(eq=False)
@@ -50,6 +49,7 @@ class Plan:
     levels: Levels = field(default_factory=dict)
     raising: dict[int, bool] = field(default_factory=dict)  # for a site: the condition under which it raises
     recursive: dict[CodeType, Recursion] = field(default_factory=dict)
+    most_questions: int = 100  # on one path; each reruns the part of the graph that leads to it
     speculates: bool = True  # may assume that nothing raises, and check that as the graph runs
     is_symbolic: bool = True  # may leave the dimensions that were declared dynamic unknown
 
@@ -203,8 +203,8 @@ class Tracer(Staging):
         if self.plan.is_symbolic and not all(x.type.is_static for x in self.arguments):
             self.plan.is_symbolic = False
             self.fail(Restage())
-        if len(self.questions) == _MOST_QUESTIONS:
-            self.refuse(f"Python needs the values of more than {_MOST_QUESTIONS} tensors, one after another.")
+        if len(self.questions) == self.plan.most_questions:
+            self.refuse(f"Python needs the values of more than {len(self.questions)} tensors, one after another.")
         if self.sized_by_data:  # the question might need their sizes without depending on them
             graph = Graph.cut([*self.sized_by_data, *graph.outputs], lambda _: False, graph.name)
         sources = self.sources()
@@ -280,7 +280,7 @@ class Tracer(Staging):
             self.retreat(kin.levels)
 
     def note_change(self, owner: object) -> None:
-        if active.tape is self and not isinstance(owner, Tensor):
+        if active.tape is self:
             self.touched[id(owner)] = owner
             for region in self.regions:
                 region.note_change(owner)

@@ -34,6 +34,7 @@ _Ready = tuple[Program, list[Any]]  # and its arguments
 
 _MOST_SIGNATURES = 64  # kinds of arguments
 _MOST_VARIANTS = 16  # graphs for one kind of arguments, which differ in what Python read
+_MOST_QUESTIONS = 8  # past which PyNative mode is faster, if it may be used
 _log = logging.getLogger("sporeling.compiler")
 
 is_falling_back: ContextVar[bool] = ContextVar("is_falling_back", default=False)  # Cells then stay uncompiled
@@ -191,6 +192,7 @@ class Compiled(Sealed):
         if entries and not entry:
             self._learn_from(key, entries[0].guards.changed())
         plan = copy.copy(entry.plan) if entry else Plan(speculates=not is_careful)
+        plan.most_questions = Plan.most_questions if self._is_strict else _MOST_QUESTIONS
         failure = diagnostics.Failure(name_of(function))
         try:
             staged = specialise(function, call, plan, self._varying, types, failure.note)

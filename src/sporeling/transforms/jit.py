@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Hashable, Iterable
-from types import MethodType
+from types import FunctionType, MethodType
 from typing import Any, TypeVar
 
 from sporeling.compiler.signatures import Signature
@@ -86,7 +86,12 @@ class Jitted(Sealed):
         return _JittedMethod(self)
 
     def __reduce__(self) -> Any:
-        return getattr(self, "__qualname__", None) or (Jitted, (self.__wrapped__, self._compiled.options))
+        function = self.__wrapped__
+        return (
+            function.__qualname__
+            if isinstance(function, FunctionType)
+            else (Jitted, (function, self._compiled.options))
+        )
 
 
 class _JittedMethod(Sealed):
