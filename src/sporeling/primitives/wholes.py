@@ -69,11 +69,18 @@ class LogSoftmax(Whole):
         return e.cast(shifted - e.Log()(ReduceSum(self.axes)(e.Exp()(shifted))), x.dtype)
 
     def vjp(self, dy: Node, y: Node, x: Node) -> tuple[Node]:
-        return (dy - e.Exp()(y) * ReduceSum(self.axes)(dy),)
+        return (
+            dy - Softmax(self.axes)(x) * ReduceSum(self.axes)(dy),
+        )  # its exponentials are those of the forward pass
 
 
 def moments(x: Node, axes: tuple[int, ...]) -> tuple[Node, Node]:
-    """The mean and the biased variance. The variance is of centred values, so a large mean does not swamp it."""
+    """The mean and the biased variance, computed so that a large mean does not swamp the variance."""
+    if 0 in axes and len(axes) < x.ndim and x.dtype is dtypes.float32:
+        # A batch is too large to read twice, so take both in one pass, with digits to spare.
+        wide = e.cast(x, dtypes.float64)
+        centre = mean(wide, axes)
+        return e.cast(centre, x.dtype), e.cast(e.ReLU()(mean(wide * wide, axes) - centre * centre), x.dtype)
     centre = mean(x, axes)
     deviation = x - centre
     return centre, mean(deviation * deviation, axes)

@@ -39,6 +39,14 @@ def _reshaped_source(operands: Sequence[Node], shape: Shape) -> Node | None:
     return max(filter(_is_computed, sources), key=lambda x: x.serial, default=None)
 
 
+def _reshaped(x: Node, shape: Shape) -> Node:
+    """An operation on stored values is redone in the new shape, since a reshape would make it a stored value too."""
+    operands = [y for y in x.inputs if y.shape]
+    if x.prim.kind is Kind.ELEMENTWISE and all(y.shape == x.shape and not y.inputs for y in operands) and operands:
+        return x.prim(*(p.reshape(y, shape) if y.shape else y for y in x.inputs))
+    return p.reshape(x, shape)
+
+
 @canonical.rule(p.Reshape)
 def merge_reshapes(node: Node) -> Node | None:
     """Each firing shortens a chain."""
@@ -58,7 +66,7 @@ def reshape_after_elementwise(node: Node) -> Node | None:
     for x in node.inputs:
         if (shape := _in_terms_of(x.shape, node.shape, source.shape)) is None:
             return None
-        operands.append(x if node.shape and not x.shape else p.reshape(x, shape))
+        operands.append(x if node.shape and not x.shape else _reshaped(x, shape))
     return p.reshape(node.prim(*operands), node.shape)
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from sporeling import primitives as p
 from sporeling.ir import Graph, Node, dtypes
 from sporeling.primitives.control import If, While
-from sporeling.runtime.cpu.kernel import Kernel, Launch
+from sporeling.runtime.cpu.kernel import Kernel, Launch, generate
 from sporeling.runtime.cpu.schedule import Schedule
 from sporeling.runtime.cpu.views import Slot, View
 
@@ -28,7 +28,7 @@ class _Block(Kernel):
         self.reads += [view for body in self.bodies for kernel in body.kernels for view in kernel.reads]
 
     def launches(self, needed: set[Slot]) -> Iterable[Launch]:
-        return self.arrange(*(body.launches(needed) for body in self.bodies))
+        return self.arrange(*(generate(body.kernels, needed) for body in self.bodies))
 
 
 def _jump(distance: int, unless: View | None = None) -> Launch:

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Container, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from sporeling import primitives as p
 from sporeling.ir import Kind, Node, ancestry, dtypes
 from sporeling.runtime.cpu import elementwise
-from sporeling.runtime.cpu.kernel import Kernel, Launch
+from sporeling.runtime.cpu.kernel import Describe, Kernel, Launch
 from sporeling.runtime.cpu.vector import Index, Pointer, Value
-from sporeling.runtime.cpu.views import IOTA, Axis, Order, Slot, View, advanced, axes_of, merged, offsets
+from sporeling.runtime.cpu.views import IOTA, Axis, Order, Slot, View, axes_of
 
 _MOST_NODES, _MOST_STREAMS = 400, 24  # in one kernel: beyond these, compiling is slow and the prefetchers lose track
 
@@ -53,7 +53,7 @@ class Fused(Kernel):
     @property
     def name(self) -> str:  # type: ignore[override]
         nodes = sorted(self.computed, key=lambda node: node.serial)
-        return "_".join(dict.fromkeys(node.prim.name for node in nodes)) or "Copy"
+        return "_".join(dict.fromkeys(node.prim.name for node in nodes)).replace("Input", "PartialProduct") or "Copy"
 
     def accepts(self, store: Store, order: Order) -> bool:
         """Whether the store fits these loops. The caller sees to it that its operands are ready."""
@@ -65,15 +65,8 @@ class Fused(Kernel):
         )
 
     def has_room_for(self, store: Store) -> bool:
-        streams = (
-            len(self.stores)
-            + len(self.loaded)
-            + sum(x not in self.loaded and view.size > 1 for x, view in store.leaves.items())
-        )
-        return len(self.computed) + len(store.nodes) <= _MOST_NODES and streams < _MOST_STREAMS + self._scalars()
-
-    def _scalars(self) -> int:
-        return sum(view.size == 1 for view in self.loaded.values())
+        streams = len(self.stores) + sum(view.size > 1 for view in (self.loaded | store.leaves).values())
+        return len(self.computed) + len(store.nodes) <= _MOST_NODES and streams < _MOST_STREAMS
 
     def holds(self, node: Node, view: View) -> bool:
         """Whether the leaf is a value of this kernel, which another store can use from its register."""
@@ -86,6 +79,19 @@ class Fused(Kernel):
                 self.reads.append(view)
         self.stores.append(store)
         self.computed.update(store.nodes)
+
+    def identity(self, describe: Describe) -> Hashable:
+        numbers = {
+            node: k
+            for k, node in enumerate(dict.fromkeys([*self.loaded, *sorted(self.computed, key=lambda x: x.serial)]))
+        }
+        nodes = [
+            (node.prim, node.type, node in self.contractible, *map(numbers.get, node.inputs))
+            for node in numbers
+            if node in self.computed
+        ]
+        stores = [(numbers[store.node], describe(store.view), bool(store.nodes)) for store in self.stores]
+        return self.shape, self.order, tuple(map(describe, self.loaded.values())), tuple(nodes), tuple(stores)
 
     def overwrites(self, stores: Iterable[Store]) -> list[tuple[Slot, Slot]]:
         """Pairs of slots that may be one: each element is read once, just before its place is written."""
@@ -112,7 +118,7 @@ class Evaluator:
     """Emits a kernel's loads, arithmetic and stores. `views` are all that it touches, in the kernel's shape."""
 
     def __init__(self, code: Launch, kernel: Fused, written: dict[Store, View]) -> None:
-        self.code, self.kernel = code, kernel
+        self.code, self.kernel, self.written = code, kernel, written
         self._sources = {node: k for k, node in enumerate(kernel.loaded)}
         self._targets = {store: k for k, store in enumerate(written, len(kernel.loaded))}
         self.views = [view.broadcast(kernel.shape) for view in (*kernel.loaded.values(), *written.values())]
@@ -128,6 +134,9 @@ class Evaluator:
     def _pointer(self, position: int, point: Point) -> Pointer:
         view = self.views[position]
         return (self.private.get(view.slot) or self.code.pointer(view)) + point.offsets[position]
+
+    def place_of(self, store: Store, point: Point) -> Pointer:
+        return self._pointer(self._targets[store], point)
 
     def _load(self, position: int, point: Point) -> Value:
         view, stride = self.views[position], point.strides[position]
@@ -167,59 +176,3 @@ class Evaluator:
         self.evaluate([store.node for store in stores], point, values)
         for store in stores:
             self.write(store, point, values[store.node])
-
-
-class Epilogue:
-    """Takes a heavy operation's result, a vector at a time, and does all that was fused to it."""
-
-    def __init__(self, evaluator: Evaluator, node: Node, rows: Sequence[int], column: int) -> None:
-        self._evaluator, self._node = evaluator, node
-        self._rows, (self._column,) = merged(evaluator.axes(rows)), evaluator.axes([column])
-
-    def row(self, flat: Index) -> Callable[[Index, Value], None]:
-        """The function of (column, result) for one row."""
-        evaluator, start = self._evaluator, offsets(flat, self._rows, len(self._evaluator.views))
-
-        def finish(column: Index, result: Value) -> None:
-            point = Point(advanced(start, self._column, column), self._column.strides, result.lanes)
-            evaluator.run(evaluator.kernel.stores, point, {self._node: result})
-
-        return finish
-
-
-class Part(NamedTuple):
-    """One launch of a Producer. It covers `spans` of the result, or all of it."""
-
-    emit: Callable[[Launch, Epilogue], None]
-    work: int
-    spans: Sequence[tuple[int, int, int]] | None = None
-
-
-class Producer(Fused):
-    """A heavy operation that gives its result as `rows` (axes, flattened) of vectors along the axis `column`."""
-
-    def __init__(
-        self,
-        node: Node,
-        result: View,
-        reads: list[View],
-        rows: Sequence[int],
-        column: int,
-        parts: list[Part],
-        contractible: Container[Node],
-    ) -> None:
-        super().__init__(result.shape, result.order, contractible)
-        self._node, self._rows, self._column, self._parts = node, rows, column, parts
-        self.add(Store(node, result, [node], {}))
-        self.reads += reads
-
-    def launches(self, needed: set[Slot]) -> Iterable[Launch]:
-        written = {store: store.view for store in self.stores if store.view.slot in needed}
-        for part in self._parts if written else ():
-            evaluator = Evaluator(code := Launch(part.work), self, written)
-            if part.spans is None:
-                code.overwrites = self.overwrites(written)
-            else:
-                evaluator.restrict(part.spans)
-            part.emit(code, Epilogue(evaluator, self._node, self._rows, self._column))
-            yield code

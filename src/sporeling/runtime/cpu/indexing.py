@@ -30,7 +30,7 @@ def check_index(schedule: Schedule, node: Node, indices: View) -> View:
                 code.finish(FAILED)
             (code.pointer(result) + position).store(index)
 
-    schedule.append(Routine("CheckIndex", [indices], result.size, emit), result)
+    schedule.append(Routine("CheckIndex", [indices], [result], result.size, emit, node))
     return result
 
 
@@ -57,7 +57,7 @@ def gather(schedule: Schedule, node: Node, table: View, indices: View) -> View:
             for start, lanes in code.tiles(inner, host().lanes(node.dtype)):
                 (code.pointer(result) + row * inner + start).store((source + start).load(lanes))
 
-    schedule.append(Routine("Gather", [table, indices], outer * indices.size * (inner + 8), emit), result)
+    schedule.append(Routine("Gather", [table, indices], [result], outer * indices.size * (inner + 8), emit, node.prim))
     return result
 
 
@@ -84,5 +84,5 @@ def scatter(schedule: Schedule, node: Node, base: View, indices: View, updates: 
                             value = old | value if node.dtype is dtypes.bool_ else old + value
                         (target + start).store(value)
 
-    schedule.append(Routine(node.prim.name, [result, indices, updates], 2 * updates.size, emit), result)
+    schedule.append(Routine(node.prim.name, [result, indices, updates], [result], 2 * updates.size, emit, node.prim))
     return result

@@ -2,28 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+import copy
+import functools
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 
 from sporeling.ir import DType, Node, dtypes
 from sporeling.runtime.cpu.target import thread_count
 from sporeling.runtime.cpu.vector import Code, Index, Pointer, Value
-from sporeling.runtime.cpu.views import Slot, View
+from sporeling.runtime.cpu.views import IOTA, Slot, View
 
 # An operand is two numbers: which entry of `bases` it is in, and how many bytes in. A kernel of one task returns how
 # many launches to skip, or FAILED.
 PARAMETERS = "ptr noalias %operands, ptr %bases, i64 %task, ptr noalias %scratch"
 FAILED = -(1 << 40)
-SCRATCH_BYTES = 1 << 20  # for each thread
+SCRATCH_BYTES = 16 << 20  # for each thread; most of it is never touched
 
 _TASK_WORK = 12_000  # simple operations on elements: a few microseconds, next to which starting a task is cheap
 _TASKS_A_THREAD = 8
 
 
+def most_tasks() -> int:
+    return _TASKS_A_THREAD * thread_count() if thread_count() > 1 else 1
+
+
 def task_count(work: int, most: int) -> int:
     """Into how many tasks to cut `work`: the same number for each thread, and enough to even out their speeds."""
-    tasks = min(work // _TASK_WORK, _TASKS_A_THREAD * thread_count())
-    return max(1, min(tasks - tasks % thread_count() or tasks, most)) if thread_count() > 1 else 1
+    tasks = min(work // _TASK_WORK, most_tasks())
+    return max(1, min(tasks - tasks % thread_count() or tasks, most))
 
 
 class Launch(Code):
@@ -40,6 +46,18 @@ class Launch(Code):
         self.check: tuple[Node, View] | None = None  # the node that it can fail for, and that node's operand
         self.summary = ""
         self._scratch_used = 0
+
+    @functools.cached_property
+    def source(self) -> str:
+        return self.text(PARAMETERS)
+
+    def on(self, others: dict[Slot, Slot]) -> Launch:
+        """The same code on other operands."""
+        twin = copy.copy(self)
+        twin.source = self.source
+        twin.operands = {(others[slot], offset): name for (slot, offset), name in self.operands.items()}
+        twin.overwrites = [(others[written], others[read]) for written, read in self.overwrites]
+        return twin
 
     @property
     def may_stop(self) -> bool:
@@ -79,11 +97,18 @@ class Launch(Code):
         return self.range(self.task * units // self.tasks, (self.task + 1) * units // self.tasks)
 
 
+Describe = Callable[[View], Hashable]  # all that code can depend on, with slots numbered in the order of asking
+
+
 class Kernel:
     """One step of a schedule."""
 
     name: str
     reads: list[View]
+
+    def identity(self, describe: Describe) -> Hashable:
+        """Kernels with equal identities generate the same code. It asks about every view that the code touches."""
+        return self
 
     def launches(self, needed: set[Slot]) -> Iterable[Launch]:
         """Generate the code. Results that are not `needed` stay in registers."""
@@ -96,9 +121,40 @@ class Routine(Kernel):
 
     name: str
     reads: list[View]
+    writes: list[View]
     work: int
     emit: Callable[[Launch], None]
+    options: Hashable = None  # what the code depends on, besides the views
+
+    def identity(self, describe: Describe) -> Hashable:
+        return self.name, self.options, tuple(map(describe, self.reads + self.writes))
 
     def launches(self, needed: set[Slot]) -> Iterable[Launch]:
         self.emit(code := Launch(self.work))
         return [code]
+
+
+def generate(kernels: Iterable[Kernel], needed: set[Slot]) -> list[Launch]:
+    """The launches of the kernels. Networks repeat their layers, so most are earlier ones on other operands."""
+    known: dict[Hashable, tuple[list[Slot], list[Launch]]] = {}
+    launches: list[Launch] = []
+    slots: dict[Slot, int] = {}
+
+    def describe(view: View) -> Hashable:
+        slot = view.slot
+        literal = slot.data.tobytes() if slot.data is not None and slot.data.size == 1 else slot is IOTA
+        return slots.setdefault(slot, len(slots)), slot.nbytes, literal, slot in needed, view[1:]
+
+    for kernel in kernels:
+        slots.clear()
+        if (identity := (type(kernel), kernel.identity(describe))) in known:
+            before, originals = known[identity]
+            launches += [launch.on(dict(zip(before, slots, strict=True))) for launch in originals]
+            continue
+        originals = list(kernel.launches(needed))
+        known[identity] = list(slots), originals
+        shapes = " ".join(dict.fromkeys(str(view.shape) for view in kernel.reads if view.shape))
+        for launch in originals:
+            launch.summary = launch.summary or f"{kernel.name} in {launch.tasks} tasks, reading {shapes:.100}"
+        launches += originals
+    return launches

@@ -15,8 +15,7 @@ import llvmlite.binding as llvm
 from sporeling.runtime.cpu import cache
 from sporeling.runtime.cpu.elementwise import DECLARATIONS
 from sporeling.runtime.cpu.target import host
-
-NAME = "function"  # what a function is called in the text that `link` is given
+from sporeling.runtime.cpu.vector import NAME
 
 
 @dataclass

@@ -92,6 +92,7 @@ def _in_order(graph: Graph) -> list[Node]:
     light = set(graph.inputs)
     for node in graph.nodes:
         is_light = node.prim.kind in (Kind.SOURCE, Kind.ELEMENTWISE, Kind.VIEW) or node.prim.may_fail
+        is_light |= node.prim.kind is Kind.REDUCE and node.inputs[0].type.size <= _EARLY_SIZE
         if is_light and light.issuperset(node.inputs):
             light.add(node)
     checks = [x for x in graph.nodes if x in light and x.prim.may_fail]

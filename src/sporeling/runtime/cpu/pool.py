@@ -108,7 +108,7 @@ def _worker() -> str:
                 _store(_argument(code, "awake") + thread, 0)
                 code.finish(0)
         _serve(code, thread, min(thread_count(), 4))
-    return code.text(linker.NAME, "ptr %shared, ptr %scratch, ptr %awake, i64 %thread")
+    return code.text("ptr %shared, ptr %scratch, ptr %awake, i64 %thread")
 
 
 def _driver() -> str:
@@ -138,7 +138,7 @@ def _driver() -> str:
             with _spinning(code) as (leave, _), code.when(_load(shared + _DONE).equals(tasks)):
                 code.jump(leave)
         position.value += 1
-    return code.text(linker.NAME, "ptr %shared, ptr %scratch, ptr %table, ptr %bases, i64 %start, i64 %end")
+    return code.text("ptr %shared, ptr %scratch, ptr %table, ptr %bases, i64 %start, i64 %end")
 
 
 class Pool:

@@ -10,58 +10,42 @@ from typing import NamedTuple
 from sporeling import primitives as p
 from sporeling.ir import Abstract, Node, placeholder
 from sporeling.primitives.contractions import Convolution
-from sporeling.runtime.cpu import stencils
-from sporeling.runtime.cpu.matmul import Product, choose_tile, panels_of
+from sporeling.runtime.cpu import stencils, winograd
+from sporeling.runtime.cpu.matmul import Product, panels_of
+from sporeling.runtime.cpu.producer import Operation
 from sporeling.runtime.cpu.schedule import Schedule
+from sporeling.runtime.cpu.tile import choose_tile
 from sporeling.runtime.cpu.views import Order, View, channels_last, extent, pixel_axes
 
 _MOST_SPLITS, _SHORTEST_SPLIT, _LARGEST_SPLIT_RESULT = 8, 256, 1 << 16
 
 
-def _contract(
-    schedule: Schedule,
-    node: Node,
-    order: Order,
-    a: View,
-    b: View,
-    batch: int,
-    rows: Sequence[int],
-    column: int,
-    in_groups: bool = False,
-) -> View:
-    """A (*batch, *rows, *depth) times B (*batch, *depth, columns), into the axes `rows` and `column` of `node`."""
+class _Layout(NamedTuple):
+    """Where a product goes in its node: the axes that are its rows and its columns, and their order in memory."""
+
+    rows: Sequence[int]
+    column: int
+    order: Order
+    in_groups: bool = False  # the batch counts as blocks of columns, not as rows
+
+
+def _contract(schedule: Schedule, node: Node, a: View, b: View, batch: int, layout: _Layout) -> View:
+    """A (*batch, *rows, *depth) times B (*batch, *depth, columns)."""
     first = len(a.shape) - (len(b.shape) - batch - 1)
-    depth, result = math.prod(a.shape[first:]), View.new(node.dtype, node.shape, order)
-    splits = 1
-    if (
-        math.prod(a.shape[:batch]) == 1
-        and result.size <= _LARGEST_SPLIT_RESULT
-        and depth >= 4 * max(a.size // depth, b.shape[-1])
-    ):
-        # A long sum with a small result: threads that share out the sum each read only their part of the operands.
-        splits = max(
-            n
-            for n in range(1, _MOST_SPLITS + 1)
-            if n == 1 or (a.shape[first] % n == 0 and depth // n >= _SHORTEST_SPLIT)
-        )
-    if splits > 1:
-        a, b = (_split_off(view, axis, splits) for view, axis in ((a, first), (b, batch)))
-        node = placeholder(Abstract((splits, *node.shape), node.dtype))
-        result = View.new(node.dtype, node.shape, (0, *(axis + 1 for axis in order)))
-        batch, first, rows, column, in_groups = (
-            batch + 1,
-            first + 1,
-            [0, *(axis + 1 for axis in rows)],
-            column + 1,
-            False,
-        )
+    depth, (rows, column, order, in_groups) = math.prod(a.shape[first:]), layout
+    is_long = depth >= 8 * max(a.size // depth, b.shape[-1]) and node.type.size <= _LARGEST_SPLIT_RESULT
+    splits = [n for n in range(2, min(_MOST_SPLITS, depth // _SHORTEST_SPLIT) + 1) if a.shape[first] % n == 0]
+    if is_long and splits and math.prod(a.shape[:batch]) == 1 and not schedule.is_weight(b):
+        # Threads that share out the sum each read only their own part of the operands.
+        a, b = _split_off(a, first, splits[-1]), _split_off(b, batch, splits[-1])
+        partial = placeholder(Abstract((splits[-1], *node.shape), node.dtype))
+        shifted = _Layout([0, *(axis + 1 for axis in rows)], column + 1, (0, *(axis + 1 for axis in order)))
+        return schedule.combined(_contract(schedule, partial, a, b, batch + 1, shifted))
     row_axes = a.axes(range(batch, first))
     tile = choose_tile(row_axes, b.shape[-1], a.dtype)
     panels = panels_of(schedule, b, batch, tile, extent(row_axes))
-    schedule.produce(
-        node, result, [a, panels], rows, column, [Product(a, panels, batch, b.shape[-1], tile, in_groups).part()]
-    )
-    return schedule.combined(result) if splits > 1 else result
+    part = Product(a, panels, batch, b.shape[-1], tile, in_groups).part()
+    return schedule.produce(Operation(node, View.new(node.dtype, node.shape, order), [a, panels], rows, column, [part]))
 
 
 def _split_off(view: View, axis: int, parts: int) -> View:
@@ -77,7 +61,7 @@ def matmul(schedule: Schedule, node: Node, a: View, b: View) -> View:
     order = order if order and order[-1] == last else tuple(range(node.ndim))
     if batch and not any(b.strides[:batch]):  # one B for all, so the batch is just more rows
         b, batch = b._replace(shape=b.shape[-2:], strides=b.strides[-2:]), 0
-    return _contract(schedule, node, order, a, b, batch, range(last), last)
+    return _contract(schedule, node, a, b, batch, _Layout(range(last), last, order))
 
 
 def _is_depthwise(conv: Convolution, filters: Sequence[int]) -> bool:
@@ -123,23 +107,35 @@ def conv(schedule: Schedule, node: Node, image: View, filters: View) -> View:
     assert isinstance(node.prim, p.Conv)
     if _is_depthwise(node.prim, filters.shape):
         return stencils.depthwise(schedule, node, image, filters)
+    if winograd.is_worthwhile(node.prim, image.shape, node.shape, node.dtype):
+        padding = [before for before, _ in node.prim.window.padding]
+        return winograd.convolve(schedule, node, image, filters.transposed([2, 3, 1, 0]), padding)
     groups, rank = node.prim.groups, node.ndim
     a = _forward_windows(schedule, node.prim, image, node.shape)
     b = filters.split(0, groups, filters.shape[0] // groups).transposed([0, *range(3, rank + 1), 2, 1])
-    return _contract(schedule, node, channels_last(rank), a, b, 1, pixel_axes(rank), 1, in_groups=True)
+    return _contract(schedule, node, a, b, 1, _Layout(pixel_axes(rank), 1, channels_last(rank), in_groups=True))
 
 
 def conv_filter(schedule: Schedule, node: Node, image: View, response: View) -> View:
     assert isinstance(node.prim, p.ConvFilter)
     if _is_depthwise(node.prim, node.shape):
         return stencils.depthwise_filter(schedule, node, image, response)
+    if winograd.is_worthwhile(node.prim, image.shape, response.shape, node.dtype):
+        return winograd.filter_gradient(schedule, node, image, response)
     groups, rank = node.prim.groups, node.ndim
     a = _forward_windows(schedule, node.prim, image, response.shape).transposed(
         [0, *range(rank, 2 * rank - 1), *range(1, rank)]
     )
     b = response.split(1, groups, response.shape[1] // groups).transposed([1, 0, *range(3, rank + 1), 2])
+    if groups == 1 and math.prod(node.shape[2:]) == 1:  # the other way round, it comes out as filters are stored
+        a, b = (
+            b.transposed([0, rank, *range(1, rank)]),
+            a.transposed([0, *range(1, rank - 1), *range(rank, 2 * rank - 1), rank - 1]),
+        )
+        b = b._replace(shape=b.shape[rank - 2 :], strides=b.strides[rank - 2 :])
+        return _contract(schedule, node, a, b, 1, _Layout(pixel_axes(rank), 1, tuple(range(rank))))
     # Output channels last and the rest in order: one plain transposition away from how filters are stored.
-    return _contract(schedule, node, (*range(1, rank), 0), a, b, 1, [*range(2, rank), 1], 0, in_groups=True)
+    return _contract(schedule, node, a, b, 1, _Layout([*range(2, rank), 1], 0, (*range(1, rank), 0), in_groups=True))
 
 
 class _Phase(NamedTuple):
@@ -168,6 +164,11 @@ def conv_transpose(schedule: Schedule, node: Node, response: View, filters: View
     assert isinstance(node.prim, p.ConvTranspose)
     if _is_depthwise(node.prim, filters.shape):
         return stencils.depthwise(schedule, node, response, filters)
+    if winograd.is_worthwhile(node.prim, response.shape, node.shape, node.dtype):
+        flipped = filters.transposed([2, 3, 0, 1]).narrowed(0, 2, 3, -1).narrowed(1, 2, 3, -1)
+        return winograd.convolve(
+            schedule, node, response, flipped, [2 - before for before, _ in node.prim.window.padding]
+        )
     groups, rank, columns = node.prim.groups, node.ndim, filters.shape[1]
     by_axis = list(map(_phases, node.shape[2:], *node.prim.window))
     padding = []
@@ -193,4 +194,4 @@ def conv_transpose(schedule: Schedule, node: Node, response: View, filters: View
         product = Product(windows(phases), these, 1, columns, tile, in_groups=True)
         parts.append(product.part(spans if max(node.prim.window.stride) > 1 else None))
     result = View.new(node.dtype, node.shape, channels_last(rank))
-    return schedule.produce(node, result, [response, panels], pixel_axes(rank), 1, parts)
+    return schedule.produce(Operation(node, result, [response, panels], pixel_axes(rank), 1, parts))

@@ -14,7 +14,7 @@ from sporeling.ir import Abstract
 from sporeling.ir.dtypes import uint8
 from sporeling.runtime.backend import Interrupted
 from sporeling.runtime.cpu import linker, memory, pool
-from sporeling.runtime.cpu.kernel import PARAMETERS
+from sporeling.runtime.cpu.kernel import generate
 from sporeling.runtime.cpu.schedule import Recipe, Schedule
 from sporeling.runtime.cpu.views import Slot, View
 from sporeling.tensor import Buffer
@@ -40,7 +40,9 @@ class Program:
     ) -> None:
         given = {view.slot: k for k, view in enumerate(arguments)}
         results = {view.slot: _type_of(view) for view in outputs if view.slot not in given}
-        launches = schedule.launches({view.slot for kernel in schedule.kernels for view in kernel.reads}.union(results))
+        launches = generate(
+            schedule.kernels, {view.slot for kernel in schedule.kernels for view in kernel.reads}.union(results)
+        )
         lifetimes = memory.Lifetimes(launches)
         returned = {view.slot for view in outputs}
         spare = {
@@ -60,7 +62,7 @@ class Program:
         self.unshared_bytes = sum(slot.nbytes for slot in offsets)
         places = {slot: (base, 0) for slot, base in bases.items()} | {slot: (arena, at) for slot, at in offsets.items()}
 
-        self._functions = linker.link([launch.text(linker.NAME, PARAMETERS) for launch in launches])
+        self._functions = linker.link([launch.source for launch in launches])
         pairs = [(places[slot][0], places[slot][1] + skip) for launch in launches for slot, skip in launch.operands]
         self._operands = np.array(pairs, np.int64)
         starts = self._operands.ctypes.data + 16 * np.cumsum([0, *(len(launch.operands) for launch in launches)])

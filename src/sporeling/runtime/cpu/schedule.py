@@ -15,14 +15,15 @@ import numpy as np
 from sporeling import primitives as p
 from sporeling.ir import Abstract, Array, DType, Kind, Node, ancestry, dtypes, placeholder
 from sporeling.primitives.reductions import Reduction
-from sporeling.runtime.cpu.fused import Fused, Part, Producer, Store
-from sporeling.runtime.cpu.kernel import Kernel, Launch, Routine
+from sporeling.runtime.cpu.fused import Fused, Store
+from sporeling.runtime.cpu.kernel import Kernel, Routine, most_tasks
 from sporeling.runtime.cpu.loops import Loop, chunk_count
+from sporeling.runtime.cpu.producer import Operation, Producer
 from sporeling.runtime.cpu.transposition import transposing_copy
 from sporeling.runtime.cpu.views import IOTA, Order, Slot, View
 
 _LOOKBACK = 24  # kernels searched for one to join
-_SMALL = 4096  # elements; loops as short as this are joined just to save a launch
+_SMALL = 1 << 14  # elements; loops as short as this are joined just to save a launch
 
 Recipe = Callable[..., View]  # (schedule, view, *options): another arrangement of the same elements
 
@@ -57,17 +58,10 @@ class Schedule:
         self._derived: dict[Hashable, View] = {}
 
     def append(self, kernel: Kernel, *results: View) -> None:
+        """A Routine knows its own results."""
+        results += tuple(kernel.writes) if isinstance(kernel, Routine) else ()
         self._ready.update(dict.fromkeys((view.slot for view in results), len(self.kernels)))
         self.kernels.append(kernel)
-
-    def launches(self, needed: set[Slot]) -> list[Launch]:
-        launches = []
-        for kernel in self.kernels:
-            for launch in kernel.launches(needed):
-                shapes = " ".join(dict.fromkeys(str(view.shape) for view in kernel.reads if view.shape))
-                launch.summary = launch.summary or f"{kernel.name} in {launch.tasks} tasks, reading {shapes:.100}"
-                launches.append(launch)
-        return launches
 
     def ready(self, view: View) -> int:
         return self._ready.get(view.slot, -1)
@@ -89,12 +83,10 @@ class Schedule:
         self.views[node], self._makers[view] = view, node
         return view
 
-    def produce(
-        self, node: Node, result: View, reads: list[View], rows: Sequence[int], column: int, parts: list[Part]
-    ) -> View:
+    def produce(self, operation: Operation) -> View:
         """Add a heavy operation, which later expressions may join."""
-        self.append(Producer(node, result, reads, rows, column, parts, self.contractible), result)
-        return self._name(node, result)
+        self.append(Producer(operation, self.contractible), operation.result)
+        return self._name(operation.node, operation.result)
 
     def _expression(self, node: Node) -> tuple[list[Node], dict[Node, View]]:
         nodes = ancestry([node], self.views)
@@ -114,20 +106,23 @@ class Schedule:
     def compute(self, node: Node) -> View:
         """Give an elementwise expression, or the reduction of one, a place of its own."""
         order = self.order_for(node)
-        result = View.new(node.dtype, node.shape, order)
-        if (
-            isinstance(node.prim, Reduction)
-            and (chunks := chunk_count(node.inputs[0].shape, order, node.prim.axes)) > 1
-        ):
+        if not isinstance(node.prim, Reduction):
+            return self._name(node, self._place(node, View.new(node.dtype, node.shape, order), order))
+        store = Store(node, View.new(node.dtype, (most_tasks(), *node.shape)), *self._expression(node))
+        latest = max(map(self.ready, store.leaves.values()))
+        kernel = self.kernels[latest] if latest >= 0 else None
+        if isinstance(kernel, Producer) and kernel.can_sum(node) and self._has_operands(latest, store):
+            partial = self._add(latest, store)
+        elif (chunks := chunk_count(store.domain, order, node.prim.axes)) > 1:
             partial = View.new(node.dtype, (chunks, *node.shape), (0, *(axis + 1 for axis in order)))
             self._place(node, partial, order)
-            return self._name(node, self.combined(partial, type(node.prim)))
-        self._place(node, result, order)
-        return self._name(node, result)
+        else:
+            return self._name(node, self._place(node, View.new(node.dtype, node.shape, order), order))
+        return self._name(node, self.combined(partial, type(node.prim)))
 
     def combined(self, partial: View, reduction: type[Reduction] = p.ReduceSum) -> View:
         """Reduce over the first axis, and drop it."""
-        total = self.compute(reduction((0,))(self.node_for(partial)))
+        total = partial if partial.shape[0] == 1 else self.compute(reduction((0,))(self.node_for(partial)))
         return total._replace(shape=total.shape[1:], strides=total.strides[1:])
 
     def store(self, node: Node, target: View, after: int = -1) -> None:
@@ -135,47 +130,41 @@ class Schedule:
         if target.size == 0:
             return
         source = self.views.get(node)
-        if source and source.slot is not IOTA and (emit := transposing_copy(source.broadcast(target.shape), target)):
+        if source and (emit := transposing_copy(source.broadcast(target.shape), target)):
             source = source.broadcast(target.shape)
-            self.append(Routine("Transpose", [source], 3 * target.size, emit), target)
+            self.append(Routine("Transpose", [source], [target], 3 * target.size, emit))
         else:
             self._place(node, target, target.order, after)
 
-    def _place(self, node: Node, target: View, order: Order, after: int = -1) -> None:
+    def _place(self, node: Node, target: View, order: Order, after: int = -1) -> View:
         store = Store(node, target, *self._expression(node))
         for leaf, view in store.leaves.items() if store.nodes else ():
             spread = view.broadcast(store.domain)
-            if (
-                not spread.is_broadcast
-                and view.slot is not IOTA
-                and transposing_copy(spread, View.new(view.dtype, spread.shape, order))
-            ):
+            if not spread.is_broadcast and transposing_copy(spread, View.new(view.dtype, spread.shape, order)):
                 store.leaves[leaf] = self.relaid(spread, order)
-        position = self._kernel_to_join(store, order, after)
-        if position is None:
-            position = len(self.kernels)
-            self.kernels.append(Loop(store.domain, order, self.contractible))
-        kernel = self.kernels[position]
-        assert isinstance(kernel, Fused)
-        kernel.add(store)
-        self._ready[target.slot] = max(position, self.ready(target))
-
-    def _kernel_to_join(self, store: Store, order: Order, after: int) -> int | None:
         latest = max(map(self.ready, store.leaves.values()))
         newer = range(len(self.kernels) - 1, max(latest, len(self.kernels) - _LOOKBACK, -1), -1)
         for position in (latest, *newer):
             kernel = self.kernels[position] if position > after else None
-            if not isinstance(kernel, Fused) or not kernel.accepts(store, order) or not kernel.has_room_for(store):
-                continue
-            if position == latest:
-                if all(kernel.holds(x, view) for x, view in store.leaves.items() if self.ready(view) == latest):
-                    return position
-            elif isinstance(kernel, Loop) and (
-                math.prod(kernel.shape) <= _SMALL
-                or any(x in kernel.loaded and view.size >= math.prod(kernel.shape) for x, view in store.leaves.items())
-            ):
-                return position
-        return None
+            fits = isinstance(kernel, Fused) and kernel.accepts(store, order) and self._has_operands(position, store)
+            if fits and (position == latest or (isinstance(kernel, Loop) and _gains_from(kernel, store))):
+                return self._add(position, store)
+        self.kernels.append(Loop(store.domain, order, self.contractible))
+        return self._add(len(self.kernels) - 1, store)
+
+    def _has_operands(self, position: int, store: Store) -> bool:
+        """Whether a kernel has room for the store, and in its registers whatever of the operands it writes itself."""
+        kernel = self.kernels[position]
+        assert isinstance(kernel, Fused)
+        own = [(node, view) for node, view in store.leaves.items() if self.ready(view) == position]
+        return kernel.has_room_for(store) and all(kernel.holds(*leaf) for leaf in own)
+
+    def _add(self, position: int, store: Store) -> View:
+        kernel = self.kernels[position]
+        assert isinstance(kernel, Fused)
+        kernel.add(store)
+        self._ready[store.view.slot] = max(position, self.ready(store.view))
+        return store.view
 
     def last_reader(self, slot: Slot) -> int:
         return max(
@@ -212,6 +201,12 @@ class Schedule:
 
     def fill(self, target: View, number: float = 0) -> None:
         self.copy(_scalar(number, target.dtype), target)
+
+
+def _gains_from(loop: Loop, store: Store) -> bool:
+    """Whether joining a loop that gives it no operand saves a store anything: a launch, or a pass over memory."""
+    size, slots = math.prod(loop.shape), {view.slot for view in loop.reads}
+    return size <= _SMALL or any(view.slot in slots and view.size >= size for view in store.leaves.values())
 
 
 def _scalar(number: float, dtype: DType) -> View:

@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator, Sequence
 from sporeling import primitives as p
 from sporeling.ir import Node, dtypes
 from sporeling.runtime.cpu.elementwise import maximum
-from sporeling.runtime.cpu.fused import Epilogue, Part
 from sporeling.runtime.cpu.kernel import Launch, Routine
+from sporeling.runtime.cpu.producer import Epilogue, Operation, Part
 from sporeling.runtime.cpu.schedule import Schedule
 from sporeling.runtime.cpu.target import host
 from sporeling.runtime.cpu.vector import Index, Pointer, Value, Variable, pieces
@@ -40,20 +40,15 @@ def _taps(
             reach = k * dilation - padding[0]
             if transposed:
                 spot = code.index(place[axis] - reach)
-                inside = _is_below(spot, source.shape[2 + axis] * stride) & (spot % stride).equals(0)
+                inside = spot.is_within(source.shape[2 + axis] * stride) & (spot % stride).equals(0)
                 spot = spot // stride
             else:
                 spot = code.index(place[axis] * stride + reach)
-                inside = _is_below(spot, source.shape[2 + axis])
+                inside = spot.is_within(source.shape[2 + axis])
             with code.when(inside) if transposed or any(padding) else contextlib.nullcontext():
                 yield from along(axis + 1, tap * size + k, offset + spot * source.strides[2 + axis])
 
     return along(0, 0, 0)
-
-
-def _is_below(position: Value, limit: int) -> Value:
-    """And not negative."""
-    return position.bits_as(dtypes.uint64) < limit
 
 
 def _channel_tiles(code: Launch, view: View, vectors: int) -> Iterator[tuple[Index, _Vectors]]:
@@ -98,7 +93,9 @@ def _produce(
                 for (start, _), total in zip(vectors, compute(code, image, place, channel, vectors), strict=True):
                     finish(channel + start, total.value)
 
-    return schedule.produce(node, result, reads, pixel_axes(node.ndim), 1, [Part(emit, result.size * (2 + taps))])
+    return schedule.produce(
+        Operation(node, result, reads, pixel_axes(node.ndim), 1, [Part(emit, result.size * (2 + taps))])
+    )
 
 
 def depthwise(schedule: Schedule, node: Node, source: View, filters: View) -> View:
@@ -129,7 +126,7 @@ def depthwise_filter(schedule: Schedule, node: Node, images: View, response: Vie
     def emit(code: Launch) -> None:
         for chunk in code.parallel(chunks):
             sums = code.pointer(partial) + chunk * size
-            _clear(sums, size)
+            sums.clear(size)
             for pixel, image, place in _pixels(
                 code, response.shape, code.range(chunk * lines // chunks, (chunk + 1) * lines // chunks)
             ):
@@ -143,13 +140,10 @@ def depthwise_filter(schedule: Schedule, node: Node, images: View, response: Vie
                             total = sums + channel + (tap * channels + start)
                             total.store((first + offset + start).load(lanes).fma(slope, total.load(lanes)))
 
-    schedule.append(Routine("ConvFilter", [images, response], response.size * math.prod(window.size), emit), partial)
+    schedule.append(
+        Routine("ConvFilter", [images, response], [partial], response.size * size // channels, emit, window)
+    )
     return schedule.combined(partial)
-
-
-def _clear(start: Pointer, count: int) -> None:
-    for offset, lanes in start.code.tiles(count, host().lanes(start.dtype)):
-        (start + offset).store(start.code.constant(0, start.dtype, lanes))
 
 
 def _at_greatest_key(
@@ -205,7 +199,7 @@ def max_unpool(schedule: Schedule, node: Node, keys: View, values: View) -> View
             return code.index(tap).convert("trunc", dtypes.int32)
 
         for image in code.parallel(node.shape[0]):  # windows may overlap, so one task has a whole image
-            _clear(_at(code, result, image, 0), result.strides[0])
+            _at(code, result, image, 0).clear(result.strides[0])
             for pixel, _, place in _pixels(code, values.shape, code.range(image * lines, (image + 1) * lines)):
                 for channel, vectors in _channel_tiles(code, values, 2):
                     winners = _at_greatest_key(
@@ -217,5 +211,7 @@ def max_unpool(schedule: Schedule, node: Node, keys: View, values: View) -> View
                             total = _at(code, result, image, channel) + offset + skip
                             total.store(total.load(lanes) + winner.value.equals(number(tap)).select(part, 0))
 
-    schedule.append(Routine("MaxUnpool", [keys, values], values.size * 6 * math.prod(window.size), emit), result)
+    schedule.append(
+        Routine("MaxUnpool", [keys, values], [result], values.size * 6 * math.prod(window.size), emit, window)
+    )
     return result

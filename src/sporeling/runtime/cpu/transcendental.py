@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from sporeling.ir.dtypes import bool_, float32, float64, int32
+from sporeling.ir.dtypes import float32, float64, int32
 from sporeling.runtime.cpu.vector import Value, Variable
 
 _LN2_HIGH = 0.693359375  # so few bits that its product with an exponent is exact
@@ -114,8 +114,7 @@ def _sine(x: Value, quarter_turns: int, intrinsic: str) -> Value:
     size = (quadrant & 1).equals(0).select(sine * r, cosine)
     result = Variable((quadrant & 2).equals(0).select(size, -size))
     is_hard = x.call("fabs") > 1e6
-    any_lane = f"call i1 @llvm.vector.reduce.or.{is_hard.suffix}({is_hard})"
-    with x.code.when(is_hard if x.lanes == 1 else x.code.emit(bool_, 1, any_lane)):
+    with x.code.when(is_hard.any()):
         result.value = is_hard.select(x.call(intrinsic), result.value)
     return result.value
 

@@ -15,6 +15,7 @@ import numpy as np
 
 from sporeling.ir import DType, dtypes
 
+NAME = "function"  # of every function, until the linker names it by its digest
 _FLOATS = {dtypes.float32: "float", dtypes.float64: "double"}
 
 
@@ -131,6 +132,14 @@ class Value:
     def equals(self, other: Value | float) -> Value:
         return self.binary(self._pick("fcmp oeq", "icmp eq"), other, dtypes.bool_)
 
+    def is_within(self, size: int) -> Value:
+        """Whether this position is from 0 to `size` - 1."""
+        return self.bits_as(dtypes.uint64) < size
+
+    def any(self) -> Value:
+        across = f"call i1 @llvm.vector.reduce.or.{self.suffix}({self})"
+        return self if self.lanes == 1 else self.code.emit(dtypes.bool_, 1, across)
+
     def is_nan(self) -> Value:
         return self.binary("fcmp uno", self, dtypes.bool_)
 
@@ -219,6 +228,14 @@ class Pointer:
         else:
             self.code.line(f"store {value}, ptr {self.name}, align {self.dtype.itemsize}")
 
+    def where(self, condition: Value, otherwise: Pointer) -> Pointer:
+        return Pointer(
+            self.code, self.code.assign(f"select {condition}, ptr {self.name}, ptr {otherwise.name}"), self.dtype
+        )
+
+    def clear(self, count: int) -> None:
+        self.code.line(f"call void @llvm.memset.p0.i64(ptr {self.name}, i8 0, i64 {count * self.dtype.itemsize}, i1 0)")
+
     def prefetch(self) -> None:
         """Start to bring the line into the level 2 cache. Any address will do: it never faults."""
         self.code.line(f"call void @llvm.prefetch.p0(ptr {self.name}, i32 0, i32 2, i32 1)")
@@ -249,10 +266,10 @@ class Code:
         self._lines: list[str] = []
         self._count = 0
 
-    def text(self, name: str, parameters: str) -> str:
+    def text(self, parameters: str) -> str:
         body = "\n".join(self._entry + self._lines)
         attributes = 'nounwind "prefer-vector-width"="512" "min-legal-vector-width"="512"'
-        return f"define i64 @{name}({parameters}) {attributes} {{\nentry:\n{body}\nret i64 0\n}}\n"
+        return f"define i64 @{NAME}({parameters}) {attributes} {{\nentry:\n{body}\nret i64 0\n}}\n"
 
     def line(self, text: str) -> None:
         self._lines.append(text)
