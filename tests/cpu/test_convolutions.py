@@ -74,5 +74,5 @@ def test_bias_and_relu_are_part_of_the_convolution():
     conv, (x, w, _) = problem(*CASES["strided"])
     types = [Abstract.of(x), Abstract.of(w), Abstract((len(w), 1, 1), dtypes.float32)]
     graph = Graph.trace(lambda x, w, bias: [p.ReLU()(conv(x, w) + bias)], types)
-    kernels = [summary.split()[0] for summary in compile_graph(graph, Ownership()).summaries]
+    kernels = [kernel.name for kernel in compile_graph(graph, Ownership()).kernels]
     assert [name for name in kernels if name not in ("Copy", "Transpose")] == ["Conv_Add_ReLU"]

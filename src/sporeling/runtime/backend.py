@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from sporeling.ir import Graph, Node
 from sporeling.tensor import Buffer
@@ -27,6 +27,19 @@ class Interrupted(KeyboardInterrupt):
     def __init__(self, results: list[Buffer]) -> None:
         super().__init__()
         self.results = results
+
+
+class KernelInfo(NamedTuple):
+    """One launch of a compiled segment, for dumps and profiles. A segment lists them as `kernels`."""
+
+    name: str
+    nodes: tuple[Node, ...]  # what it computes; a copy or a partial sum has the node that it is made for
+    tasks: int
+    bytes: int  # of the buffers that it touches
+
+
+# While this has members, segments run a launch at a time, and then tell each the seconds that every kernel took.
+kernel_timers: list[Callable[[Sequence[KernelInfo], Sequence[float]], None]] = []
 
 
 class Backend(Protocol):

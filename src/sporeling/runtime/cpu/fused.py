@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from sporeling import primitives as p
-from sporeling.ir import Kind, Node, ancestry, dtypes
+from sporeling.ir import Input, Kind, Node, ancestry, dtypes
 from sporeling.runtime.cpu import elementwise
 from sporeling.runtime.cpu.kernel import Describe, Kernel, Launch
 from sporeling.runtime.cpu.vector import Index, Pointer, Value
@@ -51,9 +51,13 @@ class Fused(Kernel):
         self.reads = []
 
     @property
+    def nodes(self) -> tuple[Node, ...]:
+        found = {node for node in self.computed if not isinstance(node.prim, Input)}.union(super().nodes)
+        return tuple(sorted(found, key=lambda node: node.serial))
+
+    @property
     def name(self) -> str:  # type: ignore[override]
-        nodes = sorted(self.computed, key=lambda node: node.serial)
-        return "_".join(dict.fromkeys(node.prim.name for node in nodes)).replace("Input", "PartialProduct") or "Copy"
+        return "_".join(dict.fromkeys(node.prim.name for node in self.nodes)) if self.computed else "Copy"
 
     def accepts(self, store: Store, order: Order) -> bool:
         """Whether the store fits these loops. The caller sees to it that its operands are ready."""

@@ -8,6 +8,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 
 from sporeling.ir import DType, Node, dtypes
+from sporeling.runtime.backend import KernelInfo
 from sporeling.runtime.cpu.target import thread_count
 from sporeling.runtime.cpu.vector import Code, Index, Pointer, Value
 from sporeling.runtime.cpu.views import IOTA, Slot, View
@@ -44,17 +45,23 @@ class Launch(Code):
         self.jump = 0  # how many launches it may skip; negative at the end of a loop
         self.poll_cost = 0  # at the end of an unbounded loop, the work of one trip
         self.check: tuple[Node, View] | None = None  # the node that it can fail for, and that node's operand
-        self.summary = ""
+        self.kernel: Kernel | None = None
         self._scratch_used = 0
 
     @functools.cached_property
     def source(self) -> str:
         return self.text(PARAMETERS)
 
+    @property
+    def info(self) -> KernelInfo:
+        assert self.kernel is not None
+        touched = {slot for slot, _ in self.operands}
+        return KernelInfo(self.kernel.name, self.kernel.nodes, self.tasks, sum(slot.nbytes for slot in touched))
+
     def on(self, others: dict[Slot, Slot]) -> Launch:
         """The same code on other operands."""
         twin = copy.copy(self)
-        twin.source = self.source
+        twin.source, twin.kernel = self.source, None
         twin.operands = {(others[slot], offset): name for (slot, offset), name in self.operands.items()}
         twin.overwrites = [(others[written], others[read]) for written, read in self.overwrites]
         return twin
@@ -105,6 +112,11 @@ class Kernel:
 
     name: str
     reads: list[View]
+    cause: Node | None = None  # the node that was being lowered when this was added
+
+    @property
+    def nodes(self) -> tuple[Node, ...]:
+        return (self.cause,) if self.cause else ()
 
     def identity(self, describe: Describe) -> Hashable:
         """Kernels with equal identities generate the same code. It asks about every view that the code touches."""
@@ -149,12 +161,10 @@ def generate(kernels: Iterable[Kernel], needed: set[Slot]) -> list[Launch]:
         slots.clear()
         if (identity := (type(kernel), kernel.identity(describe))) in known:
             before, originals = known[identity]
-            launches += [launch.on(dict(zip(before, slots, strict=True))) for launch in originals]
-            continue
-        originals = list(kernel.launches(needed))
-        known[identity] = list(slots), originals
-        shapes = " ".join(dict.fromkeys(str(view.shape) for view in kernel.reads if view.shape))
-        for launch in originals:
-            launch.summary = launch.summary or f"{kernel.name} in {launch.tasks} tasks, reading {shapes:.100}"
-        launches += originals
+            found = [launch.on(dict(zip(before, slots, strict=True))) for launch in originals]
+        else:
+            known[identity] = list(slots), (found := list(kernel.launches(needed)))
+        for launch in found:
+            launch.kernel = launch.kernel or kernel  # those of a loop's body have theirs
+        launches += found
     return launches

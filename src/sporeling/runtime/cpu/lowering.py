@@ -119,6 +119,7 @@ def lower(schedule: Schedule, graph: Graph, arguments: Sequence[View]) -> list[V
         prim, kind = node.prim, type(node.prim)
         if node in uses.inlined:
             continue
+        schedule.lowering = node
         if kind in _CONTROL:
             schedule.items[node] = _CONTROL[kind](schedule, node, [views[x] for x in node.inputs], lower)
         elif isinstance(prim, Item):

@@ -76,12 +76,12 @@ def _prepared(schedule: Schedule, image: View, padding: Sequence[tuple[int, int]
 
 
 class _Taps(NamedTuple):
-    """Along one axis: the position `k` sees `first + k * stride + tap * step` for each of `count` taps."""
+    """Along one axis: the position `k` sees `first + k * stride + tap * step` for each of `length` taps."""
 
     positions: int
     stride: int
     first: int
-    count: int
+    length: int
     step: int
 
 
@@ -89,7 +89,7 @@ def _windows(image: View, groups: int, taps: Sequence[_Taps]) -> View:
     """(groups, images, *positions, *taps, channels of a group)"""
     (images, channels, *_), (image_stride, channel_stride, *strides) = image.shape, image.strides
     axes = list(zip(taps, strides, strict=True))
-    shape = (groups, images, *(x.positions for x in taps), *(x.count for x in taps), channels // groups)
+    shape = (groups, images, *(x.positions for x in taps), *(x.length for x in taps), channels // groups)
     steps = (*(x.stride * stride for x, stride in axes), *(x.step * stride for x, stride in axes))
     offset = image.offset + sum(x.first * stride for x, stride in axes)
     return View(
@@ -173,8 +173,8 @@ def conv_transpose(schedule: Schedule, node: Node, response: View, filters: View
     by_axis = list(map(_phases, node.shape[2:], *node.prim.window))
     padding = []
     for length, phases in zip(response.shape[2:], by_axis, strict=True):
-        seen = [phase.taps for phase in phases if phase.taps.count]
-        before = max([0, *(-(x.first + (x.count - 1) * x.step) for x in seen)])
+        seen = [phase.taps for phase in phases if phase.taps.length]
+        before = max([0, *(-(x.first + (x.length - 1) * x.step) for x in seen)])
         padding.append((before, max([0, *(x.first + x.positions - length for x in seen)])))
     response = _prepared(schedule, response, padding)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import array
 import ctypes
 import functools
+import time
 from collections.abc import Hashable, Sequence
 from typing import NoReturn
 
@@ -12,7 +13,7 @@ import numpy as np
 
 from sporeling.ir import Abstract
 from sporeling.ir.dtypes import uint8
-from sporeling.runtime.backend import Interrupted
+from sporeling.runtime.backend import Interrupted, kernel_timers
 from sporeling.runtime.cpu import linker, memory, pool
 from sporeling.runtime.cpu.kernel import generate
 from sporeling.runtime.cpu.schedule import Recipe, Schedule
@@ -83,7 +84,7 @@ class Program:
         self._overwritten = [given[slot] for slot in reused.values()]
         self._results = [bases[view.slot] for view in outputs]
         self._checks = {k: (*x.check, places[x.check[1].slot]) for k, x in enumerate(launches) if x.check}
-        self.summaries = [launch.summary for launch in launches]
+        self.kernels = [launch.info for launch in launches]
 
     def __call__(self, arguments: Sequence[Buffer]) -> list[Buffer]:
         buffers = [*arguments]
@@ -103,10 +104,7 @@ class Program:
         try:
             if self._is_parallel:
                 threads.rouse()
-            while 0 <= stops[-1] < self._length:
-                call = (self._table_address, bases.buffer_info()[0], stops[-1], self._length)
-                del stops[:-1]
-                stops.extend(map(threads.drive, *zip(call)))  # in C, so that no signal handler runs before it is stored
+            self._run(threads, bases, stops)
             if stops[-1] < 0:
                 self._raise_failure(~stops[-1], bases)
         except KeyboardInterrupt:
@@ -117,6 +115,18 @@ class Program:
             threads.rest()
             _arenas[:] = [arena]
         return results
+
+    def _run(self, threads: pool.Pool, bases: array.array[int], stops: list[int]) -> None:
+        """`stops[-1]` is always how far the program has come: C stores it, before any signal handler can run."""
+        seconds = [0.0] * self._length if kernel_timers else []
+        while 0 <= (start := stops[-1]) < self._length:
+            end, began = start + 1 if seconds else self._length, time.perf_counter()
+            stops.extend(map(threads.drive, [self._table_address], [bases.buffer_info()[0]], [start], [end]))
+            del stops[:-1]
+            if seconds:
+                seconds[start] += time.perf_counter() - began
+        for timer in kernel_timers:
+            timer(self.kernels, seconds)
 
     def _raise_failure(self, launch: int, bases: array.array[int]) -> NoReturn:
         """Let the node's reference word the error."""
@@ -131,7 +141,7 @@ class Program:
 
     def describe(self) -> str:
         """The kernels in the order of running, and the memory plan."""
-        kernels = [f"kernel {k}: {summary}" for k, summary in enumerate(self.summaries)]
+        kernels = [f"kernel {k}: {x.name}, {x.bytes} bytes, in {x.tasks} tasks" for k, x in enumerate(self.kernels)]
         return "\n".join([*kernels, f"arena: {self.arena_bytes} bytes ({self.unshared_bytes} without reuse)\n"])
 
 

@@ -47,6 +47,7 @@ class Schedule:
     def __init__(self, weights: Sequence[Slot] = (), outer: Schedule | None = None) -> None:
         """In a loop's body, `outer` is the schedule around it, and `weights` are the loop's invariants."""
         self.kernels: list[Kernel] = []
+        self.lowering: Node | None = None
         self.views: dict[Node, View] = {}
         self.items: dict[Node, list[View]] = {}  # for tuples
         self.derivations: list[Derivation] = []
@@ -62,6 +63,7 @@ class Schedule:
         results += tuple(kernel.writes) if isinstance(kernel, Routine) else ()
         self._ready.update(dict.fromkeys((view.slot for view in results), len(self.kernels)))
         self.kernels.append(kernel)
+        kernel.cause = self.lowering
 
     def ready(self, view: View) -> int:
         return self._ready.get(view.slot, -1)
@@ -149,7 +151,7 @@ class Schedule:
             fits = isinstance(kernel, Fused) and kernel.accepts(store, order) and self._has_operands(position, store)
             if fits and (position == latest or (isinstance(kernel, Loop) and _gains_from(kernel, store))):
                 return self._add(position, store)
-        self.kernels.append(Loop(store.domain, order, self.contractible))
+        self.append(Loop(store.domain, order, self.contractible))
         return self._add(len(self.kernels) - 1, store)
 
     def _has_operands(self, position: int, store: Store) -> bool:

@@ -1,7 +1,8 @@
 """3x3 convolutions by Winograd's F(4x4, 3x3): 36 products for 16 pixels, in place of 144.
 
-A task transforms a block of tiles and, as it goes, the filters, so nothing transformed ever leaves its caches. The error
-is about 1e-6 of the largest values in a tile, so exact zeros and ties are blurred; SPORELING_WINOGRAD=0 turns it off.
+A task transforms a block of tiles and, as it goes, the filters, so nothing transformed ever leaves its caches. The
+error is about 1e-6 of the largest values in a tile, so exact zeros and ties are blurred.
+SPORELING_WINOGRAD=0 turns it off.
 """
 
 from __future__ import annotations
