@@ -31,7 +31,7 @@ from sporeling.composites.neural import activations, patches
 from sporeling.composites.spellings import also, converter
 from sporeling.composites.updates import in_place
 from sporeling.ir import Dim, DType, SymbolicDim, dtypes
-from sporeling.tensor import Parameter, Tensor, active
+from sporeling.tensor import Parameter, Tensor, active, views
 
 _COMPARABLE = (Tensor, int, float, complex, np.ndarray, np.generic, SymbolicDim)
 
@@ -99,7 +99,7 @@ class _Properties:
 
     @property
     def strides(self: Any) -> tuple[Dim, ...]:
-        """The bytes from one entry to the next along each axis. Every tensor, view or not, is stored in C order."""
+        """The bytes from one entry to the next along each axis. A view has its own storage, in C order."""
         return tuple(step * self.itemsize for step in self.stride())
 
     def stride(self: Any, dim: int | None = None) -> Any:
@@ -124,9 +124,13 @@ class _Properties:
     def is_signed(self: Any) -> bool:
         return self.dtype.family not in ("bool", "uint")
 
-    def is_contiguous(self) -> bool:
-        """Every tensor, view or not, is stored in C order."""
-        return True
+    def is_pinned(self) -> bool:
+        """No tensor is in page-locked memory."""
+        return False
+
+    def is_shared(self) -> bool:
+        """No tensor is in memory that processes share."""
+        return False
 
     def storage_offset(self) -> int:
         """Every tensor, view or not, starts its own storage."""
@@ -177,7 +181,7 @@ class TensorMethods(_Operators, _Properties):
     double, bool, byte = converter(dtypes.float64), converter(dtypes.bool_), converter(dtypes.uint8)
     short, int, long = converter(dtypes.int16), converter(dtypes.int32), converter(dtypes.int64)
     copy = clone = positive = a.identity
-    value = contiguous = shapes.alias
+    value, contiguous, is_contiguous = shapes.alias, views.contiguous, views.is_contiguous
     fill = fills = spellings.fill
     new_zeros = new_empty = spellings.new_zeros
     new_ones, new_full = spellings.new_ones, spellings.new_full

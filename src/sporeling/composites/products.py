@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import string
 from collections.abc import Sequence
+from typing import Any
 
 from sporeling import primitives as p
 from sporeling.composites import diagonals, elementary, reductions, shapes
@@ -89,7 +90,7 @@ def baddbmm(input: Tensor, batch1: Tensor, batch2: Tensor, beta: Operand = 1, al
 @composite
 def addbmm(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Operand = 1, alpha: Operand = 1) -> Tensor:
     """`beta * input + alpha * (batch1 @ batch2).sum(0)`."""
-    return _blended(input, tensor_dot(batch1, batch2, [(0, 2), (0, 1)]), beta, alpha)
+    return _blended(input, reductions.sum(bmm(batch1, batch2), 0, dtype=batch1.dtype), beta, alpha)
 
 
 def _contracted(a: Tensor, b: Tensor, batch: Sequence[Sequence[int]], summed: Sequence[Sequence[int]]) -> Tensor:
@@ -171,8 +172,8 @@ def kron(input: Tensor, other: Tensor) -> Tensor:
 
 @composite
 def vander(x: Tensor, N: int | None = None) -> Tensor:
-    """The powers 0 to N - 1 of each element, along a new last axis."""
-    return x[..., None] ** iota((x.shape[-1] if N is None else N,)).astype(x.dtype)
+    """The powers N - 1 down to 0 of each element, along a new last axis."""
+    return x[..., None] ** iota((x.shape[-1] if N is None else N,)).flip(0).astype(x.dtype)
 
 
 def _subscripts(equation: str, operands: Sequence[Tensor]) -> tuple[list[str], str]:
@@ -208,12 +209,20 @@ def _pared(x: Tensor, term: str, needed: str, sizes: dict[str, Dim]) -> tuple[Te
     return reductions.sum(x, spare, dtype=x.dtype) if spare else x, "".join(c for c in term if c in needed)
 
 
+def einsum(equation: str | Tensor, *operands: Any) -> Tensor:
+    """Sum products in Einstein's notation. Without an equation, a list after each tensor numbers its axes."""
+    if isinstance(equation, str):
+        return _einsum(equation, operands[0] if operands and isinstance(operands[0], tuple | list) else operands)
+    lists = [*operands[::2], *operands[-1:][len(operands) % 2 :]]
+    terms = ["".join("..." if k is ... else sorted(string.ascii_letters)[k] for k in axes) for axes in lists]
+    tensors = (equation, *operands[1:-1:2])
+    return _einsum("->".join([",".join(terms[: len(tensors)]), *terms[len(tensors) :]]), tensors)
+
+
 @composite
-def einsum(equation: str, *operands: Tensor) -> Tensor:
-    """Sum products in Einstein's notation, as matrix products from left to right."""
-    tensors = tensor_arguments(
-        "einsum", operands[0] if operands and isinstance(operands[0], tuple | list) else operands
-    )
+def _einsum(equation: str, operands: Sequence[Tensor]) -> Tensor:
+    """Matrix products, from left to right."""
+    tensors = tensor_arguments("einsum", operands)
     terms, result = _subscripts(equation, tensors)
     sizes: dict[str, Dim] = {}
     for x, term in zip(tensors, terms, strict=True):

@@ -58,10 +58,11 @@ def prod(input: Tensor, axis: Axes = None, keep_dims: bool = False, dtype: DType
 
 @composite
 def mean(x: Tensor, axis: Axes = None, keep_dims: bool = False) -> Tensor:
-    """The mean. That of no elements is NaN."""
+    """The mean. That of no elements is NaN. As in MindSpore, that of integers is truncated to their dtype."""
     axes = reduced_axes("mean", axis, tensor_argument("mean", x).ndim)
-    values = node_of(elementary.inexact(x))
-    return _dropping(p.mean(values, axes) if axes else values, axes, keep_dims)
+    values = node_of(x.astype(dtypes.float64) if x.dtype.is_integer else elementary.inexact(x))
+    result = _dropping(p.mean(values, axes) if axes else values, axes, keep_dims)
+    return result.astype(x.dtype) if x.dtype.is_integer else result
 
 
 def _extreme(greatest: bool, x: Tensor, axis: Axes, keepdims: bool, initial: Operand | None, where: Any) -> Tensor:
@@ -257,8 +258,9 @@ def cummax(input: Tensor, axis: int) -> tuple[Tensor, Tensor]:
 
 @composite
 def cummin(input: Tensor, axis: int) -> tuple[Tensor, Tensor]:
-    """The running minima along `axis`, and the last index of each."""
-    return _running_extreme(arithmetic.minimum, input, axis)
+    """The running minima along `axis`, and the last index of each, as int32."""
+    values, index = _running_extreme(arithmetic.minimum, input, axis)
+    return values, index.astype(dtypes.int32)
 
 
 @composite

@@ -150,8 +150,8 @@ def blackman_window(window_length: int, periodic: bool = True, *, dtype: DType |
 
 
 def hann_window(window_length: int, periodic: bool = True, *, dtype: DType | None = None) -> Tensor:
-    """A raised cosine."""
-    return _window(np.hanning, window_length, periodic, dtype)
+    """A raised cosine, by default as float64."""
+    return _window(np.hanning, window_length, periodic, dtype or dtypes.float64)
 
 
 def hamming_window(
@@ -164,5 +164,5 @@ def hamming_window(
 def kaiser_window(
     window_length: int, periodic: bool = True, beta: float = 12.0, *, dtype: DType | None = None
 ) -> Tensor:
-    """Kaiser's window."""
-    return _window(lambda n: np.kaiser(n, beta), window_length, periodic, dtype)
+    """Kaiser's window, by default as float64."""
+    return _window(lambda n: np.kaiser(n, beta), window_length, periodic, dtype or dtypes.float64)

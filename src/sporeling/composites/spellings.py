@@ -229,10 +229,10 @@ def choose(self: Tensor, choices: Any, mode: str = "clip") -> Tensor:
     return indexing.gather_elements(shapes.stack(options), 0, chosen[None])[0]
 
 
-def scatter(self: Tensor, dim: int, index: Tensor, src: Operand, *, reduce: str | None = None) -> Tensor:
+def scatter(input: Tensor, dim: int, index: Tensor, src: Operand, *, reduce: str | None = None) -> Tensor:
     """A copy with `src` written, added ("add") or multiplied ("multiply") where `gather_elements` would read."""
     reduction = (one_of("scatter", "reduce", reduce, (None, "none", "add", "multiply")) or "none").removesuffix("tiply")
-    return indexing.tensor_scatter_elements(self, index, src, dim, reduction)
+    return indexing.tensor_scatter_elements(input, index, src, dim, reduction)
 
 
 def scatter_add(input: Tensor, dim: Any, index: Tensor, src: Tensor | None = None) -> Tensor:
@@ -359,12 +359,12 @@ def ptp(self: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
 
 def argmax_with_value(self: Tensor, axis: int = 0, keep_dims: bool = False) -> tuple[Tensor, Tensor]:
     """The greatest elements along `axis`, and their indices."""
-    return reductions.max(self, axis, keep_dims)
+    return reductions.max(self, axis, keep_dims and axis is not None)
 
 
 def argmin_with_value(self: Tensor, axis: int = 0, keep_dims: bool = False) -> tuple[Tensor, Tensor]:
     """The least elements along `axis`, and their indices."""
-    return reductions.min(self, axis, keep_dims)
+    return reductions.min(self, axis, keep_dims and axis is not None)
 
 
 def sum_to_size(self: Tensor, *size: Any) -> Tensor:

@@ -101,7 +101,7 @@ def _normal(item: Any) -> Any:
     if not isinstance(item, Tensor) or item.dtype.is_inexact:
         got = item.dtype if isinstance(item, Tensor) else type(item).__name__
         _refuse(f"an index must be an integer, slice, mask, None, ellipsis or tensor of integers, but got {got}")
-    return item
+    return item.astype(item.dtype) if item.is_weak else item  # a number that varies must stay a tensor
 
 
 def _is_mask(item: Any) -> bool:

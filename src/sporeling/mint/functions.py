@@ -26,13 +26,13 @@ from sporeling.ir import DType, dtypes
 from sporeling.tensor import Operand, Tensor
 
 __all__ = [
-    "all", "allclose", "amax", "amin", "any", "argmin", "argsort", "bernoulli", "bmm", "cat", "cdist", "chunk", "clone",
-    "concat", "count_nonzero", "cummax", "cummin", "cumsum", "diag", "diff", "empty", "empty_like", "equal", "fix",
-    "flatten", "gather", "index_add", "index_select", "item", "max", "mean", "median", "meshgrid", "min", "multinomial",
-    "mv", "nansum", "narrow", "norm", "normal", "ones", "permute", "prod", "rand", "rand_like", "randint",
-    "randint_like", "randn", "randn_like", "randperm", "repeat_interleave", "scatter", "scatter_add", "select",
-    "softmax", "sort", "split", "sqrt", "squeeze", "stack", "std", "std_mean", "topk", "transpose", "unique", "var",
-    "var_mean", "vdot", "where",
+    "all", "allclose", "amax", "amin", "any", "argmin", "argsort", "bernoulli", "bincount", "bmm", "cat", "cdist",
+    "chunk", "clone", "concat", "count_nonzero", "cummax", "cummin", "cumsum", "diag", "diff", "empty", "empty_like",
+    "equal", "fix", "flatten", "gather", "index_add", "index_select", "item", "max", "mean", "median", "meshgrid",
+    "min", "multinomial", "mv", "nansum", "narrow", "norm", "normal", "ones", "permute", "prod", "rand", "rand_like",
+    "randint", "randint_like", "randn", "randn_like", "randperm", "repeat_interleave", "scatter", "scatter_add",
+    "select", "softmax", "sort", "split", "sqrt", "squeeze", "stack", "std", "std_mean", "topk", "transpose", "unique",
+    "var", "var_mean", "vdot", "where",
 ]  # fmt: skip
 
 Pair = tuple[Tensor, Tensor]
@@ -110,7 +110,8 @@ def cummax(input: Tensor, dim: int) -> Pair:
 
 def cummin(input: Tensor, dim: int) -> Pair:
     """The running minima and their indices."""
-    return reductions.cummin(input, dim)
+    values, index = reductions.cummin(input, dim)
+    return values, index.astype(dtypes.int64)
 
 
 def diff(
@@ -343,4 +344,4 @@ select, scatter, scatter_add, index_add = (
     spellings.index_add,
 )
 bernoulli, repeat_interleave, unique = spellings.bernoulli, spellings.repeat_interleave, sorting.distinct
-concat, diag, fix = cat, diagonals.vector_or_diagonal, elementary.trunc
+concat, bincount, diag, fix = cat, sorting.bincount, diagonals.vector_or_diagonal, elementary.trunc

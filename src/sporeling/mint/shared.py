@@ -25,7 +25,6 @@ from sporeling.ops import (
     atan2,
     atanh,
     baddbmm,
-    bincount,
     bitwise_and,
     bitwise_not,
     bitwise_or,
@@ -169,7 +168,7 @@ __all__ = [
     "atan2",
     "atanh",
     "baddbmm",
-    "bincount",
+
     "bitwise_and",
     "bitwise_not",
     "bitwise_or",

@@ -2,7 +2,6 @@
 
 from sporeling.composites.arithmetic import *
 from sporeling.composites.creation import *
-from sporeling.composites.detection import *
 from sporeling.composites.diagonals import *
 from sporeling.composites.elementary import *
 from sporeling.composites.indexing import *

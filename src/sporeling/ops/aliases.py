@@ -18,6 +18,7 @@ from sporeling.composites import (
     products,
     reductions,
     shapes,
+    sorting,
     special,
     spellings,
 )
@@ -26,17 +27,18 @@ from sporeling.ir import Dim, DType, Shape, dtypes
 from sporeling.tensor import Operand, Tensor, composite
 
 __all__ = [
-    "absolute", "accumulate_n", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh", "bernoulli_",
-    "cat", "clamp_", "clip", "clip_by_value", "deepcopy", "divide", "dtype", "dyn_shape", "eps", "eq", "erfinv_",
-    "expand", "expand_as", "exponential_", "fills", "floor_div", "floor_mod", "floordiv", "floormod", "gather_d", "ge",
-    "ger", "gt", "inv", "invert", "is_complex", "is_floating_point", "is_nonzero", "is_tensor", "le", "list_len",
-    "log_matrix_determinant", "lt", "make_range", "make_tuple", "matrix_determinant", "mixed_precision_cast",
-    "moveaxis", "multiply", "ne", "negative", "normal_", "numel", "permute", "positive", "pows", "put_", "random_",
-    "range", "rank", "reduce_max", "reduce_mean", "reduce_min", "reduce_sum", "reverse", "row_stack", "scalar_cast",
-    "scalar_to_array", "scalar_to_tensor", "select", "shape", "size", "slice", "subtract", "swapdims", "tanh_",
-    "tensor_add", "tensor_div", "tensor_exp", "tensor_expm1", "tensor_floordiv", "tensor_ge", "tensor_gt", "tensor_le",
-    "tensor_lt", "tensor_mod", "tensor_mul", "tensor_muls", "tensor_pow", "tensor_sub", "true_divide", "truncate_mod",
-    "tuple_len", "tuple_to_array", "type_as", "typeof", "unbind", "uniform_", "view_as", "zero_",
+    "ReduceOp", "absolute", "accumulate_n", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh",
+    "bernoulli_", "bincount", "cat", "check_valid", "clamp_", "clip", "clip_by_value", "deepcopy", "divide", "dtype",
+    "dyn_shape", "eps", "eq", "erfinv_", "expand", "expand_as", "exponential_", "fills", "floor_div", "floor_mod",
+    "floordiv", "floormod", "gather_d", "ge", "ger", "gt", "inv", "invert", "is_complex", "is_floating_point",
+    "is_nonzero", "is_tensor", "le", "list_len", "log_matrix_determinant", "lt", "make_range", "make_tuple",
+    "matrix_determinant", "mixed_precision_cast", "moveaxis", "multiply", "ne", "negative", "normal_", "numel",
+    "permute", "positive", "pows", "put_", "random_", "range", "rank", "reduce_max", "reduce_mean", "reduce_min",
+    "reduce_sum", "reverse", "row_stack", "scalar_cast", "scalar_to_array", "scalar_to_tensor", "select", "shape",
+    "size", "slice", "subtract", "swapdims", "tanh_", "tensor_add", "tensor_div", "tensor_exp", "tensor_expm1",
+    "tensor_floordiv", "tensor_ge", "tensor_gt", "tensor_le", "tensor_lt", "tensor_mod", "tensor_mul", "tensor_muls",
+    "tensor_pow", "tensor_sub", "true_divide", "truncate_mod", "tuple_len", "tuple_to_array", "type_as", "typeof",
+    "unbind", "uniform_", "view_as", "zero_",
 ]  # fmt: skip
 
 tensor_add = a.add
@@ -121,10 +123,9 @@ def reduce_sum(x: Tensor, axis: Axes = ()) -> Tensor:
     return reductions.sum(x, axis, dtype=x.dtype)
 
 
-@composite
 def reduce_mean(x: Tensor, axis: Axes = ()) -> Tensor:
-    """The mean, in the dtype of `x`."""
-    return reductions.mean(x, axis).astype(x.dtype)
+    """The same as `mean`."""
+    return reductions.mean(x, axis)
 
 
 def reduce_max(x: Tensor, axis: Axes = ()) -> Tensor:
@@ -219,3 +220,20 @@ def scalar_cast(input_x: Any, input_y: DType) -> Any:
 def make_tuple(*items: Any) -> tuple[Any, ...]:
     """The arguments."""
     return items
+
+
+@composite
+def check_valid(bboxes: Tensor, img_metas: Tensor) -> Tensor:
+    """Which boxes (x1, y1, x2, y2) lie within an image, given as (height, width, scale)."""
+    return reductions.all((bboxes[:, :2] >= 0) & (bboxes[:, 2:] <= img_metas[:2].flip(0) * img_metas[2] - 1), 1)
+
+
+def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -> Tensor:
+    """How often each of 0, 1, 2, ... occurs, as float32, or the sum of its weights."""
+    return sorting.bincount(input, weights, minlength) * 1.0
+
+
+class ReduceOp:
+    """The ways in which a collective combines the values of several devices."""
+
+    SUM, MAX, MIN, PROD = "sum", "max", "min", "prod"

@@ -29,21 +29,32 @@ def composite(body: Callable[_P, _R]) -> Callable[_P, _R]:
     def call(*args: _P.args, **kwargs: _P.kwargs) -> _R:
         try:
             return active.tape.apply(body, args, kwargs)  # type: ignore[no-any-return]
-        except UnknownValue:
-            pass  # a size or an axis may have come as a tensor
-        return active.tape.apply(body, *_with_options_read(body, args, kwargs))  # type: ignore[no-any-return]
+        except UnknownValue as error:
+            return active.tape.apply(body, *with_options_read(body, args, kwargs, error))  # type: ignore[no-any-return]
 
     return call
 
 
-def _with_options_read(body: Body, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-    """The arguments, with Python values in place of tensors wherever the annotation does not ask for a tensor."""
+def with_options_read(
+    body: Body, args: tuple[Any, ...], kwargs: dict[str, Any], error: UnknownValue
+) -> tuple[Any, dict[str, Any]]:
+    """A size or an axis may come as a tensor: read those whose annotation asks for none, or else raise `error`."""
     signature = inspect.signature(body)
     bound = signature.bind(*args, **kwargs)
-    for name, value in bound.arguments.items():
-        if not any(word in str(signature.parameters[name].annotation) for word in ("Tensor", "Operand", "Any")):
-            bound.arguments[name] = _read(value)
+    options = {
+        name: _read(value)
+        for name, value in bound.arguments.items()
+        if not any(word in str(signature.parameters[name].annotation) for word in ("Tensor", "Operand", "Any"))
+        if _has_tensor(value)
+    }
+    if not options:
+        raise error
+    bound.arguments.update(options)
     return bound.args, bound.kwargs
+
+
+def _has_tensor(value: Any) -> bool:
+    return any(map(_has_tensor, value)) if type(value) in (tuple, list) else isinstance(value, Tensor | np.ndarray)
 
 
 def _read(value: Any) -> Any:

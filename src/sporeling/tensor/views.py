@@ -16,8 +16,8 @@ from typing import Any, ParamSpec, TypeVar
 import numpy as np
 
 from sporeling import primitives as p
-from sporeling.ir import Abstract, Kind, Node
-from sporeling.tensor.definition import composite, node_of, tensor_of
+from sporeling.ir import Abstract, Kind, Node, UnknownValue
+from sporeling.tensor.definition import composite, node_of, tensor_of, with_options_read
 from sporeling.tensor.tape import Body, Tape, active
 from sporeling.tensor.tensor import Private, Tensor
 
@@ -28,23 +28,26 @@ _Call = tuple[Body, tuple[Any, ...], tuple[tuple[str, Any], ...], int | None]  #
 
 def view(body: Callable[_P, _R]) -> Callable[_P, _R]:
     """A composite whose results share elements with its first argument. It may only slice, transpose and reshape it."""
-    apply = composite(body)
 
     @functools.wraps(body)
     def call(*args: Any, **kwargs: Any) -> Any:
-        result = apply(*args, **kwargs)
+        tape = active.tape
+        try:
+            result = tape.apply(body, args, kwargs)
+        except UnknownValue as error:
+            args, kwargs = with_options_read(body, args, kwargs, error)
+            result = tape.apply(body, args, kwargs)
         base = args[0] if args else kwargs.pop(next(iter(inspect.signature(body).parameters)))
         if not isinstance(base, Tensor):
             return result
         rest, options = args[1:], tuple(kwargs.items())
         if list in map(type, rest):  # the caller may change it later
             rest = tuple([tuple(x) if type(x) is list else x for x in rest])
-        tape = active.tape
         parent = _link_of(base, tape) or Link(base, None, None, tape)
         if isinstance(result, Tensor):
             Link(result, parent, (body, rest, options, None), tape)
         else:
-            for index, part in enumerate(result):  # type: ignore[arg-type, var-annotated]
+            for index, part in enumerate(result):
                 Link(part, parent, (body, rest, options, index), tape)
         return result
 
@@ -133,15 +136,34 @@ def _followed(x: Node, path: Any) -> Node:
     return x
 
 
+def _contiguous(input: Tensor) -> Tensor:
+    """A view of the whole tensor if `is_contiguous`, and otherwise a copy."""
+    return input
+
+
+contiguous = view(_contiguous)
+
+
+def is_contiguous(input: Tensor) -> bool:
+    """Whether the elements would lie in C order, were this a strided view of its base."""
+    link = _link_of(input, active.tape)
+    if link is None or link.type != input._type:
+        return True
+    owner, path = link._place()
+    return not _last_call_copies(owner.type, [*path, (_contiguous, (), (), None)])
+
+
 @composite
 def _last_call_copies(type: Abstract, path: Any) -> bool:
     """As in NumPy and MindSpore, a reshape that strides cannot express is a copy."""
-    before = _followed(p.Identity()(p.zeros(type)), path[:-1])
-    after = _followed(before, path[-1:])
-    if after is before or after.inputs != (before,) or not isinstance(after.prim, p.Reshape) or not type.is_static:
+    if not type.is_static:
         return False
-    layout = _strided(before)
-    return not np.may_share_memory(layout, layout.reshape(after.shape))
+    before = _followed(p.Identity()(p.zeros(type)), path[:-1])
+    after, layout = _followed(before, path[-1:]), _strided(before)
+    if path[-1][0] is _contiguous:
+        return not layout.flags.c_contiguous
+    is_reshape = after.inputs == (before,) and isinstance(after.prim, p.Reshape)
+    return is_reshape and not np.may_share_memory(layout, layout.reshape(after.shape))
 
 
 def _strided(x: Node) -> Any:

@@ -1,4 +1,4 @@
-"""Operator classes with options: shapes, indexing, boxes and randomness."""
+"""Operator classes with options: shapes, indexing and randomness."""
 
 from __future__ import annotations
 
@@ -10,7 +10,6 @@ from typing import Any
 from sporeling.composites import (
     arithmetic,
     creation,
-    detection,
     diagonals,
     indexing,
     padding,
@@ -29,17 +28,16 @@ from sporeling.ops.primitive import Call, Configured, configured
 from sporeling.tensor import Tensor
 
 __all__ = [
-    "IOU", "BatchToSpace", "BatchToSpaceND", "Bernoulli", "Bincount", "BoundingBoxDecode", "BoundingBoxEncode",
-    "BroadcastTo", "Bucketize", "Cauchy", "Concat", "ConjugateTranspose", "CropAndResize", "DepthToSpace", "DiagPart",
-    "DynamicShape", "EmbeddingLookup", "Gamma", "Gather", "Histogram", "IdentityN", "InTopK", "IndexAdd", "IndexPut",
-    "InplaceAdd", "InplaceIndexAdd", "InplaceSub", "InplaceUpdateV2", "InvertPermutation", "LogNormalReverse",
-    "LogSpace", "LowerBound", "MatrixDiagPartV3", "MatrixDiagV3", "MatrixSetDiagV3", "Meshgrid", "MirrorPad",
-    "Multinomial", "NMSWithMask", "NthElement", "OneHot", "Pack", "Pad", "PadV3", "Padding", "Poisson", "ROIAlign",
-    "RandomCategorical", "RandomChoiceWithMask", "RandomGamma", "RandomPoisson", "RandomShuffle", "Randperm", "Range",
-    "ReverseSequence", "ReverseV2", "Roll", "ScatterAdd", "ScatterAddWithAxis", "ScatterDiv", "ScatterMax",
-    "ScatterMin", "ScatterMul", "ScatterNdAdd", "ScatterNdDiv", "ScatterNdMax", "ScatterNdMin", "ScatterNdMul",
-    "ScatterNdSub", "ScatterNdUpdate", "ScatterSub", "ScatterUpdate", "SearchSorted", "SegmentMax", "SegmentMean",
-    "SegmentMin", "SegmentProd", "SegmentSum", "Sort", "SpaceToBatch", "SpaceToBatchND", "SpaceToDepth",
+    "BatchToSpace", "BatchToSpaceND", "Bernoulli", "Bincount", "BroadcastTo", "Bucketize", "Cauchy", "Concat",
+    "ConjugateTranspose", "DepthToSpace", "DiagPart", "DynamicShape", "Gamma", "Gather", "Histogram", "IdentityN",
+    "InTopK", "IndexAdd", "IndexPut", "InplaceAdd", "InplaceIndexAdd", "InplaceSub", "InplaceUpdateV2",
+    "InvertPermutation", "LogNormalReverse", "LogSpace", "LowerBound", "MatrixDiagPartV3", "MatrixDiagV3",
+    "MatrixSetDiagV3", "Meshgrid", "MirrorPad", "Multinomial", "NthElement", "OneHot", "Pack", "Pad", "PadV3",
+    "Padding", "Poisson", "RandomCategorical", "RandomChoiceWithMask", "RandomGamma", "RandomPoisson", "RandomShuffle",
+    "Randperm", "Range", "ReverseSequence", "ReverseV2", "Roll", "ScatterAdd", "ScatterAddWithAxis", "ScatterDiv",
+    "ScatterMax", "ScatterMin", "ScatterMul", "ScatterNdAdd", "ScatterNdDiv", "ScatterNdMax", "ScatterNdMin",
+    "ScatterNdMul", "ScatterNdSub", "ScatterNdUpdate", "ScatterSub", "ScatterUpdate", "SearchSorted", "SegmentMax",
+    "SegmentMean", "SegmentMin", "SegmentProd", "SegmentSum", "Sort", "SpaceToBatch", "SpaceToBatchND", "SpaceToDepth",
     "SparseTensorDenseAdd", "SparseToDense", "Split", "SplitV", "Squeeze", "Stack", "StandardLaplace", "StandardNormal",
     "StridedSlice", "TensorScatterElements", "TopK", "Tril", "TrilIndices", "Triu", "TriuIndices", "TruncatedNormal",
     "UniformInt", "UniformReal", "UniqueConsecutive", "Unpack", "UnravelIndex", "Unstack", "UpperBound",
@@ -262,17 +260,6 @@ def MatrixSetDiagV3(align: str = "RIGHT_LEFT") -> Call:
 def Gather(batch_dims: int = 0) -> Call:
     """The entries along an axis at given indices."""
     return functools.partial(indexing.gather, batch_dims=batch_dims) if batch_dims else indexing.gather
-
-
-@configured
-def EmbeddingLookup() -> Call:
-    """The rows `indices - offset` of a table, with zeros for those that it lacks."""
-
-    def call(input_params: Tensor, input_indices: Tensor, offset: int) -> Tensor:
-        rows = (input_indices - offset).clamp(0, input_params.shape[0] - 1)
-        return input_params[rows].masked_fill((rows != input_indices - offset)[..., None], 0)
-
-    return call
 
 
 @configured
@@ -503,52 +490,6 @@ def Bincount() -> Call:
 def Histogram(bins: int = 100, min: float = 0.0, max: float = 0.0) -> Call:
     """Counts in equal bins."""
     return lambda x: sorting.histc(x, bins, min, max)
-
-
-@configured
-def IOU(mode: str = "iou") -> Call:
-    """The overlaps of boxes."""
-    return lambda anchor_boxes, gt_boxes: detection.iou(anchor_boxes, gt_boxes, mode)
-
-
-@configured
-def NMSWithMask(iou_threshold: float = 0.5) -> Call:
-    """Boxes with scores, best first, their numbers, and which of them no better kept box overlaps too much."""
-    return lambda bboxes: detection.suppressed(bboxes, iou_threshold)
-
-
-@configured
-def BoundingBoxEncode(means: Sequence[float] = (0.0,) * 4, stds: Sequence[float] = (1.0,) * 4) -> Call:
-    """True boxes as offsets from anchors."""
-    return functools.partial(detection.bounding_box_encode, means=means, stds=stds)
-
-
-@configured
-def BoundingBoxDecode(
-    max_shape: Sequence[int],
-    means: Sequence[float] = (0.0,) * 4,
-    stds: Sequence[float] = (1.0,) * 4,
-    wh_ratio_clip: float = 0.016,
-) -> Call:
-    """Boxes from anchors and offsets."""
-    return lambda anchor_box, deltas: detection.bounding_box_decode(
-        anchor_box, deltas, max_shape, means, stds, wh_ratio_clip
-    )
-
-
-@configured
-def ROIAlign(
-    pooled_height: int, pooled_width: int, spatial_scale: float, sample_num: int = 2, roi_end_mode: int = 1
-) -> Call:
-    """Average bilinear samples in a grid over each region (image, x1, y1, x2, y2)."""
-    size = pooled_height, pooled_width
-    return lambda features, rois: detection.roi_align(features, rois, size, spatial_scale, sample_num, roi_end_mode)
-
-
-@configured
-def CropAndResize(method: str = "bilinear", extrapolation_value: float = 0.0) -> Call:
-    """Resample boxes from channels-last images."""
-    return functools.partial(detection.crop_and_resize, method=method, extrapolation_value=extrapolation_value)
 
 
 def _seed(seed: int, seed2: int) -> int | None:

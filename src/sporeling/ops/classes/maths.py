@@ -28,10 +28,10 @@ __all__ = [
     "ApproximateEqual", "ArgMaxWithValue", "ArgMinWithValue", "Argmax", "Argmin", "BartlettWindow", "BatchMatMul",
     "Betainc", "BlackmanWindow", "Cdist", "Cholesky", "CholeskyInverse", "CholeskySolve", "Complex", "Cross", "CumProd",
     "CumSum", "Cummax", "Cummin", "CumulativeLogsumexp", "DivNoNan", "Eig", "Einsum", "EqualCount", "EuclideanNorm",
-    "FFTWithSize", "FloatStatus", "HammingWindow", "IsClose", "Logit", "LpNorm", "LuUnpack", "MatMul", "MatrixInverse",
-    "MatrixPower", "MatrixSolve", "MatrixTriangularSolve", "Median", "MulNoNan", "Mvlgamma", "NanToNum", "Ormqr",
-    "Pdist", "Qr", "Quantile", "RealDiv", "ReduceAll", "ReduceAny", "ReduceMax", "ReduceMean", "ReduceMin",
-    "ReduceProd", "ReduceStd", "ReduceSum", "Renorm", "Round", "SquareSumAll", "SquaredDifference", "Svd",
+    "FFTWithSize", "HammingWindow", "IsClose", "Logit", "LpNorm", "LuUnpack", "MatMul", "MatrixInverse", "MatrixPower",
+    "MatrixSolve", "MatrixTriangularSolve", "Median", "MulNoNan", "Mvlgamma", "NanToNum", "Ormqr", "Pdist", "Qr",
+    "Quantile", "RealDiv", "ReduceAll", "ReduceAny", "ReduceMax", "ReduceMean", "ReduceMin", "ReduceProd", "ReduceStd",
+    "ReduceSum", "Renorm", "Round", "SquareSumAll", "SquaredDifference", "Svd",
 ]  # fmt: skip
 
 
@@ -120,26 +120,15 @@ def EqualCount() -> Call:
 
 
 @configured
-def FloatStatus() -> Call:
-    """[1.0] if an element is infinite or NaN, and otherwise [0.0]."""
-    return lambda x: reductions.any(~elementary.isfinite(x)).astype(dtypes.float32).reshape(1)
-
-
-@configured
 def ReduceSum(keep_dims: bool = False, skip_mode: bool = False) -> Call:
     """The sum, in the input's dtype. With `skip_mode`, an empty `axis` means none rather than all."""
     return lambda x, axis=(): x if skip_mode and axis in ((), []) else reductions.sum(x, axis, keep_dims, dtype=x.dtype)
 
 
-@composite
-def _mean(x: Tensor, axis: Axes, keep_dims: bool) -> Tensor:
-    return reductions.mean(x, axis, keep_dims).astype(x.dtype)
-
-
 @configured
 def ReduceMean(keep_dims: bool = False) -> Call:
     """The mean, in the input's dtype."""
-    return lambda x, axis=(): _mean(x, axis, keep_dims)
+    return lambda x, axis=(): reductions.mean(x, axis, keep_dims)
 
 
 @configured

@@ -3,7 +3,6 @@
 from sporeling.composites import arithmetic as a
 from sporeling.composites import (
     creation,
-    detection,
     diagonals,
     indexing,
     linalg,
@@ -209,7 +208,7 @@ LuSolve = plain("LuSolve", linalg.lu_solve)
 Geqrf = plain("Geqrf", linalg.geqrf)
 Orgqr = plain("Orgqr", linalg.orgqr)
 
-CheckValid = plain("CheckValid", detection.check_valid)
+CheckValid = plain("CheckValid", aliases.check_valid)
 
 Shape = plain("Shape", aliases.shape)
 TensorShape = plain("TensorShape", aliases.dyn_shape)
