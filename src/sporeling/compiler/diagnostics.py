@@ -8,7 +8,7 @@ import traceback
 from pathlib import Path
 
 from sporeling.compiler.dumps import folder, write
-from sporeling.compiler.tracer import Tracer
+from sporeling.compiler.frontend.tracer import Tracer
 from sporeling.ir import Graph, Origin
 from sporeling.ir.origin import Place, is_user_code
 from sporeling.ir.printer import render, source_comments

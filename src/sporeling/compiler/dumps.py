@@ -51,7 +51,7 @@ class Dump:
         write(self._folder / f"{name}_{self._serial:04}.{suffix}", text)
 
     def front_end(self, entry: Callable[..., Any], graph: Graph) -> None:
-        from sporeling.compiler.untyped import outline  # late: only dumps need it
+        from sporeling.compiler.frontend.untyped import outline  # late: only dumps need it
 
         self._write("parse", outline(entry, resolves=False))
         self._write("symbol_resolve", outline(entry, resolves=True))

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from sporeling.compiler.dumps import Dump
-from sporeling.compiler.effects import withheld
+from sporeling.compiler.frontend.effects import withheld
+from sporeling.compiler.frontend.specialise import Staged, as_tensor
 from sporeling.compiler.pipeline import compile_graph
-from sporeling.compiler.specialise import Staged, as_tensor
 from sporeling.compiler.state import apply, note_change
 from sporeling.ir import Graph
 from sporeling.runtime.backend import Interrupted, Ownership

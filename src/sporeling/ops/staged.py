@@ -12,9 +12,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from sporeling.compiler import control
 from sporeling.compiler.dumps import write
-from sporeling.compiler.hooks import effect, ranger, staged_print
+from sporeling.compiler.frontend import control
+from sporeling.compiler.frontend.hooks import effect, ranger, staged_print
 from sporeling.ir import DType, dtypes
 from sporeling.tensor import Tensor
 

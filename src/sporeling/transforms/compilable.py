@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from sporeling.compiler.signatures import Signature
+from sporeling.compiler.frontend.signatures import Signature
+from sporeling.compiler.frontend.tracer import current
 from sporeling.compiler.state import Tracked, note_change
-from sporeling.compiler.tracer import current
 from sporeling.context import GRAPH_MODE, settings
 from sporeling.ir.origin import current_scope
 from sporeling.tensor import active

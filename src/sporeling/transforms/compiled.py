@@ -5,27 +5,27 @@ from __future__ import annotations
 import copy
 import logging
 import os
-from collections import Counter, deque
-from collections.abc import Callable, Hashable, Sequence
+from collections import Counter
+from collections.abc import Callable, Hashable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from sporeling.compiler import diagnostics
-from sporeling.compiler.arguments import Call
 from sporeling.compiler.dumps import Dump
-from sporeling.compiler.effects import withheld
-from sporeling.compiler.guards import Guards, Slot
-from sporeling.compiler.numbers import dtype_of
+from sporeling.compiler.frontend.arguments import Call
+from sporeling.compiler.frontend.effects import withheld
+from sporeling.compiler.frontend.guards import Guards, Slot
+from sporeling.compiler.frontend.signatures import Signature
+from sporeling.compiler.frontend.specialise import Staged, as_tensor, entry_of, name_of, specialise
+from sporeling.compiler.frontend.tracer import Plan, RaisesAnyway
+from sporeling.compiler.frontend.variability import Variability, sort_of
 from sporeling.compiler.program import Program, Stopped, buffers_of
-from sporeling.compiler.signatures import Signature
-from sporeling.compiler.specialise import Staged, as_tensor, entry_of, name_of, specialise
-from sporeling.compiler.state import Sealed, same
-from sporeling.compiler.tracer import Plan, RaisesAnyway
+from sporeling.compiler.state import Sealed
 from sporeling.context import STRICT, settings
 from sporeling.ir import UnknownValue
 from sporeling.runtime.backend import Ownership
-from sporeling.tensor import Tensor, active
+from sporeling.tensor import active
 from sporeling.tensor.tape import LOCK
 from sporeling.transforms.tiers import Tiered
 
@@ -38,7 +38,6 @@ _MOST_QUESTIONS = 8  # past which PyNative mode is faster, if it may be used
 _log = logging.getLogger("sporeling.compiler")
 
 is_falling_back: ContextVar[bool] = ContextVar("is_falling_back", default=False)  # Cells then stay uncompiled
-mutable_numbers: deque[object] = deque(maxlen=256)  # the latest that `mutable` has returned
 
 
 class Options(NamedTuple):
@@ -88,20 +87,13 @@ class _Entry:
         if not self.slots:
             return call.leaves
         values = [slot.value for slot, _ in self.slots]
-        return call.leaves + values if list(map(_sort_of, values)) == [sort for _, sort in self.slots] else None
+        return call.leaves + values if list(map(sort_of, values)) == [sort for _, sort in self.slots] else None
 
     def program(self, leaves: list[Any]) -> Program | None:
         answers: tuple[bytes, ...] = ()
         while type(step := self.steps.get(answers)) is _Question:
             answers += (step.ask(leaves),)
         return step if step and step.fits() else None  # type: ignore[return-value]
-
-
-def _sort_of(value: Any) -> Hashable:
-    """What must stay the same for a value to be passed in place of another. None if it cannot be."""
-    if isinstance(value, Tensor):
-        return None if value.is_weight else value._type
-    return None if type(value) is bool else dtype_of(value)
 
 
 @dataclass
@@ -121,11 +113,7 @@ class Compiled(Sealed):
         self._entries: dict[Hashable, list[_Entry]] = {}
         self._refused: dict[Hashable, Exception] = {}
         self._compiles: Counter[Hashable] = Counter()
-        self._loose: set[int] = set()
-        self._is_rigid = False  # the function needs real values for what changes
-        self._numbers: list[list[Any]] = []
-        self._varying: dict[tuple[int, Any], Slot] = {}
-        self._changes: Counter[tuple[int, Any]] = Counter()
+        self._variability = Variability()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Compiled, (self.options,)
@@ -135,25 +123,28 @@ class Compiled(Sealed):
         if tape.is_staging or tape.differentiating:
             return function(*args, **kwargs)
         with LOCK:
-            call = Call(args, kwargs, self._loose)
+            call = Call(args, kwargs, self._variability.loose)
             found = self._find(call.key, call) or self._prepare(function, call)
             while not isinstance(found, _Eager):
                 program, leaves = found
                 try:
                     return program(leaves)
                 except Stopped as stop:
-                    found = self._recover(function, Call(args, kwargs, self._loose), program, stop)
+                    found = self._recover(function, self._call(args, kwargs), program, stop)
         return self._run_eagerly(function, args, kwargs, found)
 
     def compile(self, function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         """Make the graph for these arguments, and run nothing."""
         with LOCK:
-            call = Call(args, kwargs, self._loose)
+            call = self._call(args, kwargs)
             found = self._find(call.key, call) or self._prepare(function, call)
         if isinstance(found, _Eager) and (found.report or self._is_strict):
             if found.report:
                 found.report(found.reason)
             raise found.reason if found.report else diagnostics.refusal(name_of(function), found.reason)
+
+    def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
+        return Call(args, kwargs, self._variability.loose)
 
     def _find(self, key: Hashable, call: Call) -> _Ready | None:
         for entry in self._entries.get(key, ()):
@@ -172,47 +163,52 @@ class Compiled(Sealed):
 
     def _prepare(self, function: Function, call: Call, is_careful: bool = False) -> _Ready | _Eager:
         """Find or make a graph for a call that the first look found none for. A careful one assumes nothing."""
-        if self._loosen(call):
-            call = Call(call.args, call.kwargs, self._loose)
-        key = static = (call.key, "careful") if is_careful else call.key
-        signature, types = self.options.signature, None
-        if (
-            signature
-            and not is_careful
-            and (symbolic := signature.generalise(call))
-            and symbolic[0] not in self._refused
-        ):
-            key, types = symbolic
+        variability, signature = self._variability, self.options.signature
+        if variability.note_numbers(call.numbers):
+            call = self._call(call.args, call.kwargs)
+        static = (call.key, "careful") if is_careful else call.key
+        symbolic = signature.generalise(call) if signature and not is_careful else None
+        key, types = symbolic if symbolic and symbolic[0] not in self._refused else (static, None)
         if found := self._find(key, call):
             return found
         if not self._is_strict and (reason := self._refused.get(static) or self._exhausted(function, key, call)):
             return _Eager(reason)
-        entries = self._entries.get(key, [])
-        entry = next((x for x in entries if x.leaves(call) is not None), None)
-        if entries and not entry:
-            self._learn_from(key, entries[0].guards.changed())
+
+        entry = self._entry_or_lesson(key, call)
         plan = copy.copy(entry.plan) if entry else Plan(speculates=not is_careful)
         plan.most_questions = Plan.most_questions if self._is_strict else _MOST_QUESTIONS
         failure = diagnostics.Failure(name_of(function))
         try:
-            staged = specialise(function, call, plan, self._varying, types, failure.note)
+            staged = specialise(function, call, plan, variability.slots, types, failure.note)
         except Exception as error:
-            if (self._varying or self._loose) and (found := self._with_real_values(function, call, is_careful)):
+            if (variability.slots or variability.loose) and (
+                found := self._with_real_values(function, call, is_careful)
+            ):
                 return found
             if isinstance(error, UnknownValue | RecursionError) and not isinstance(error, RaisesAnyway):
                 return _Eager(self._give_up(function, static, error))
             return _Eager(error, failure.report)
         if types and not plan.is_symbolic:
-            self._refused[key], key = UnknownValue("It needs static shapes."), call.key
+            self._refused[key], key = UnknownValue("It needs static shapes."), static
+
         if dump := Dump.begin():
             dump.front_end(entry_of(function), staged.graph)
         program = Program(staged, dump)
-        self._keep(
-            key, _Entry(staged.guards, plan, [(x, _sort_of(x.value)) for x in staged.slots]), entry, staged, program
-        )
+        self._keep(key, entry, plan, staged, program)
         return program, call.leaves + [slot.value for slot in staged.slots]
 
-    def _keep(self, key: Hashable, new: _Entry, old: _Entry | None, staged: Staged, program: Program) -> None:
+    def _entry_or_lesson(self, key: Hashable, call: Call) -> _Entry | None:
+        """The entry that lacks only a graph for this path. If there is none, learn from what has changed."""
+        entries = self._entries.get(key, [])
+        entry = next((x for x in entries if x.leaves(call) is not None), None)
+        if entries and not entry:
+            self._variability.note_changes(changed := entries[0].guards.changed())
+            if any(isinstance(x.snapshot.holder, list) and x.key not in x.snapshot.saved for x in changed):
+                self._compiles[key] += _MOST_VARIANTS // 2 - 1  # a list that grows will go on growing
+        return entry
+
+    def _keep(self, key: Hashable, old: _Entry | None, plan: Plan, staged: Staged, program: Program) -> None:
+        new = _Entry(staged.guards, plan, [(slot, sort_of(slot.value)) for slot in staged.slots])
         if old and old.recipe == new.recipe:
             new.steps = old.steps  # staged alike, so it asks the same questions
         answers = tuple(answer for _, _, answer in staged.questions)
@@ -235,40 +231,12 @@ class Compiled(Sealed):
 
     def _with_real_values(self, function: Function, call: Call, is_careful: bool) -> _Ready | None:
         """Try again with nothing passed in place of a constant. If that was the trouble, keep it so."""
-        saved = self._loose, self._varying, self._is_rigid
-        self._loose, self._varying, self._is_rigid = set(), {}, True
-        found = self._prepare(function, Call(call.args, call.kwargs, ()), is_careful)
+        learned, self._variability = self._variability, Variability(is_rigid=True)
+        found = self._prepare(function, self._call(call.args, call.kwargs), is_careful)
         if not isinstance(found, _Eager):
             return found
-        self._loose, self._varying, self._is_rigid = saved
+        self._variability = learned
         return None
-
-    def _loosen(self, call: Call) -> bool:
-        """Pass the numbers that were marked as mutable, or that keep changing, as arguments of the graph."""
-        if self._is_rigid or not call.numbers:
-            return False
-        loose = {k for k, x in enumerate(call.numbers) if any(x is marked for marked in mutable_numbers)}
-        earlier = [row for row in self._numbers if len(row) == len(call.numbers)]
-        for k, number in enumerate(call.numbers):
-            values = {repr(row[k]) for row in earlier if type(row[k]) is type(number)}
-            if len(values) >= 2 and repr(number) not in values:
-                loose.add(k)
-        self._numbers = [call.numbers, *self._numbers[:_MOST_VARIANTS]]
-        is_new = not loose <= self._loose
-        self._loose |= loose
-        return is_new
-
-    def _learn_from(self, key: Hashable, changed: list[Slot]) -> None:
-        """Likewise for variables and attributes. Our own layers need real numbers in theirs."""
-        if any(isinstance(x.snapshot.holder, list) and x.key not in x.snapshot.saved for x in changed):
-            self._compiles[key] += _MOST_VARIANTS // 2 - 1  # a list that grows will go on growing
-        for slot in () if self._is_rigid else changed:
-            value, old = slot.value, slot.snapshot.saved.get(slot.key)
-            if _sort_of(value) and _sort_of(value) == _sort_of(old) and not same(value, old):
-                self._changes[slot.place] += 1
-                is_ours = type(slot.snapshot.owner).__module__.startswith("sporeling")
-                if self._changes[slot.place] == (1 if isinstance(value, Tensor) else 0 if is_ours else 2):
-                    self._varying[slot.place] = slot
 
     def _give_up(self, function: Function, key: Hashable, reason: Exception) -> Exception:
         if not self._is_strict:
@@ -284,7 +252,7 @@ class Compiled(Sealed):
             return _Eager(found.reason, lambda _: None) if isinstance(found, _Eager) and found.report else found
         return _Eager(stop.__cause__, lambda _: None) if isinstance(stop.__cause__, Exception) else _Eager(stop)
 
-    def _run_eagerly(self, function: Function, args: Sequence[Any], kwargs: dict[str, Any], why: _Eager) -> Any:
+    def _run_eagerly(self, function: Function, args: tuple[Any, ...], kwargs: dict[str, Any], why: _Eager) -> Any:
         """PyNative mode is also the judge of errors: it raises them as the user's own, after the right effects."""
         if not why.report and self._is_strict:
             raise diagnostics.refusal(name_of(function), why.reason) from None
@@ -299,7 +267,7 @@ class Compiled(Sealed):
             is_falling_back.reset(token)
         if why.report:
             with LOCK:
-                self._give_up(function, Call(tuple(args), kwargs, self._loose).key, why.reason)
+                self._give_up(function, self._call(args, kwargs).key, why.reason)
             if self._is_strict:
                 raise diagnostics.refusal(name_of(function), why.reason) from why.reason
         return result

@@ -7,11 +7,12 @@ from collections.abc import Callable, Hashable, Iterable
 from types import FunctionType, MethodType
 from typing import Any, TypeVar
 
-from sporeling.compiler.signatures import Signature
+from sporeling.compiler.frontend.signatures import Signature
+from sporeling.compiler.frontend.variability import mutable_numbers
 from sporeling.compiler.state import CACHES, Sealed
 from sporeling.context import COMPATIBLE, GRAPH_MODE, LAX, STRICT, settings
 from sporeling.tensor import Tensor, active
-from sporeling.transforms.compiled import Compiled, Options, is_falling_back, mutable_numbers
+from sporeling.transforms.compiled import Compiled, Options, is_falling_back
 
 __all__ = ["JitConfig", "enable_dynamic", "jit", "jit_class", "lazy_inline", "mutable", "no_inline"]
 

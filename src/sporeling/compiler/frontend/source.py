@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from sporeling.compiler.normalise import HELPER, HOOKS, Definition, Key, key_of, normalise
+from sporeling.compiler.frontend.normalise import HELPER, HOOKS, Definition, Key, key_of, normalise
 
 _FUTURE = __future__.annotations.compiler_flag
 _UNSTABLE = {"PUSH_NULL", "NOP", "EXTENDED_ARG"}  # they differ with what else was compiled at the same time

@@ -8,8 +8,9 @@ from types import CellType
 from typing import Any, NamedTuple
 
 from sporeling import primitives as p
-from sporeling.compiler.numbers import Number, dtype_of, number_node
-from sporeling.compiler.reach import Reach, is_users
+from sporeling.compiler.frontend.numbers import Number, dtype_of, number_node
+from sporeling.compiler.frontend.reach import Reach, is_users
+from sporeling.compiler.frontend.tracer import Tracer
 from sporeling.compiler.state import (
     ABSENT,
     Contents,
@@ -22,7 +23,6 @@ from sporeling.compiler.state import (
     same,
     slots_of,
 )
-from sporeling.compiler.tracer import Tracer
 from sporeling.ir import Node
 from sporeling.ir.node import next_serial
 from sporeling.tensor import Tensor

@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Hashable
 from typing import Any
 
-from sporeling.compiler.arguments import Call
+from sporeling.compiler.frontend.arguments import Call
 from sporeling.ir import Abstract, SymbolicDim
 from sporeling.tensor import Tensor
 

@@ -15,16 +15,16 @@ from typing import Any
 import numpy as np
 
 from sporeling import primitives as p
-from sporeling.compiler import hooks
-from sporeling.compiler.arguments import Call
-from sporeling.compiler.guards import Guards, Slot
-from sporeling.compiler.numbers import Number, dtype_of
-from sporeling.compiler.purity import SUSPECT_NAMES, is_impure
-from sporeling.compiler.reach import Reach, names_in
-from sporeling.compiler.source import normalised, normalised_codes
+from sporeling.compiler.frontend import hooks
+from sporeling.compiler.frontend.arguments import Call
+from sporeling.compiler.frontend.guards import Guards, Slot
+from sporeling.compiler.frontend.numbers import Number, dtype_of
+from sporeling.compiler.frontend.purity import SUSPECT_NAMES, is_impure
+from sporeling.compiler.frontend.reach import Reach, names_in
+from sporeling.compiler.frontend.source import normalised, normalised_codes
+from sporeling.compiler.frontend.templates import Template
+from sporeling.compiler.frontend.tracer import Plan, Restage, Tracer
 from sporeling.compiler.state import Changes, Snapshot, Unstageable, apply
-from sporeling.compiler.templates import Template
-from sporeling.compiler.tracer import Plan, Restage, Tracer
 from sporeling.ir import Abstract, Graph, Node, dtypes, placeholder
 from sporeling.ir.dims import assumed_unequal
 from sporeling.tensor import Buffer, Tensor, active

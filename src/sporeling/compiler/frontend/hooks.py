@@ -15,21 +15,21 @@ from typing import Any
 import numpy as np
 
 from sporeling import context
-from sporeling.compiler import control
-from sporeling.compiler.control import Each as each
-from sporeling.compiler.control import Loop as loop
-from sporeling.compiler.control import both, choose, either, fork
-from sporeling.compiler.effects import perform
-from sporeling.compiler.numbers import Number, converted, dtype_of, has_numbers, known, number_node, truth
-from sporeling.compiler.numbers import plain as without_numbers
-from sporeling.compiler.purity import home_of, is_impure
-from sporeling.compiler.reach import is_users, is_users_function
-from sporeling.compiler.recursion import recursive
-from sporeling.compiler.regions import NOTHING
-from sporeling.compiler.source import normalised_codes
+from sporeling.compiler.frontend import control
+from sporeling.compiler.frontend.control import Each as each
+from sporeling.compiler.frontend.control import Loop as loop
+from sporeling.compiler.frontend.control import both, choose, either, fork
+from sporeling.compiler.frontend.effects import perform
+from sporeling.compiler.frontend.numbers import Number, converted, dtype_of, has_numbers, known, number_node, truth
+from sporeling.compiler.frontend.numbers import plain as without_numbers
+from sporeling.compiler.frontend.purity import home_of, is_impure
+from sporeling.compiler.frontend.reach import is_users, is_users_function
+from sporeling.compiler.frontend.recursion import recursive
+from sporeling.compiler.frontend.regions import NOTHING
+from sporeling.compiler.frontend.source import normalised_codes
+from sporeling.compiler.frontend.templates import Template
+from sporeling.compiler.frontend.tracer import BY_VALUE, current
 from sporeling.compiler.state import Sealed, Unstageable
-from sporeling.compiler.templates import Template
-from sporeling.compiler.tracer import BY_VALUE, current
 from sporeling.ir import Array, Origin, SymbolicDim, dtypes, originating
 from sporeling.primitives.control import Effect
 from sporeling.tensor import Buffer, Parameter, Tensor, active, composite, tensor_of

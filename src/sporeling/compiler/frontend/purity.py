@@ -5,7 +5,7 @@ from __future__ import annotations
 from types import BuiltinFunctionType, FunctionType, MethodType, MethodWrapperType, ModuleType, WrapperDescriptorType
 from typing import Any
 
-from sporeling.compiler.reach import is_users
+from sporeling.compiler.frontend.reach import is_users
 from sporeling.tensor import Parameter
 
 # Outside the user's code and our own, only these are known to depend on nothing but their arguments.

@@ -9,7 +9,7 @@ from collections.abc import Callable, Container, Hashable, Iterator
 from types import MethodType
 from typing import Any
 
-from sporeling.compiler.numbers import dtype_of
+from sporeling.compiler.frontend.numbers import dtype_of
 from sporeling.ir import DType
 from sporeling.tensor import Tensor
 

@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from sporeling import primitives as p
-from sporeling.compiler.effects import withheld
-from sporeling.compiler.numbers import has_numbers, plain
-from sporeling.compiler.reach import Reach
+from sporeling.compiler.frontend.effects import withheld
+from sporeling.compiler.frontend.numbers import has_numbers, plain
+from sporeling.compiler.frontend.reach import Reach
 from sporeling.compiler.state import Snapshot, Unstageable
 from sporeling.ir import Dim, Graph, Interpreter, Node, Origin, UnknownValue, dtypes, originating
 from sporeling.ir.node import next_serial
@@ -24,7 +24,7 @@ from sporeling.tensor.staging import USER_ERRORS, Staging, operand_flags
 from sporeling.tensor.tape import Body, Tape
 
 if TYPE_CHECKING:
-    from sporeling.compiler.regions import Region
+    from sporeling.compiler.frontend.regions import Region
 
 Levels = dict[int, int]  # for the site of a branch or loop: how far its staging has retreated
 

@@ -8,11 +8,11 @@ from types import CellType
 from typing import Any, NamedTuple
 
 from sporeling import primitives as p
-from sporeling.compiler.normalise import HELPER
-from sporeling.compiler.numbers import Number, truth
-from sporeling.compiler.regions import UNCHANGED, Merge, Outcome, Region, Unmergeable
+from sporeling.compiler.frontend.normalise import HELPER
+from sporeling.compiler.frontend.numbers import Number, truth
+from sporeling.compiler.frontend.regions import UNCHANGED, Merge, Outcome, Region, Unmergeable
+from sporeling.compiler.frontend.tracer import BY_VALUE, PEELED, UNROLLED, WHOLE, Recursion, Restage, Tracer, current
 from sporeling.compiler.state import ABSENT
-from sporeling.compiler.tracer import BY_VALUE, PEELED, UNROLLED, WHOLE, Recursion, Restage, Tracer, current
 from sporeling.ir import Node, Origin, constant, dtypes, originating, placeholder
 from sporeling.ir.node import next_serial
 from sporeling.primitives import control

@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from sporeling.compiler.source import nested_codes
+from sporeling.compiler.frontend.source import nested_codes
 from sporeling.compiler.state import ATOMS, CONTAINERS, Sealed, Snapshot, Tracked, Unstageable, slots_of
 from sporeling.ir import DType, Node, SymbolicDim
 from sporeling.tensor import Buffer, Tensor

@@ -7,10 +7,10 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sporeling.compiler.arguments import Call
-from sporeling.compiler.numbers import Number, dtype_of, number_node
-from sporeling.compiler.regions import UNCHANGED, Region
-from sporeling.compiler.tracer import BY_VALUE, Recursion, Restage, Tracer
+from sporeling.compiler.frontend.arguments import Call
+from sporeling.compiler.frontend.numbers import Number, dtype_of, number_node
+from sporeling.compiler.frontend.regions import UNCHANGED, Region
+from sporeling.compiler.frontend.tracer import BY_VALUE, Recursion, Restage, Tracer
 from sporeling.ir import Abstract, Node, Origin, items, originating, placeholder
 from sporeling.primitives import control
 from sporeling.primitives.control_recursion import Recur, Recursive

@@ -13,9 +13,9 @@ from collections.abc import Sequence
 from types import FunctionType, MethodType
 from typing import Any
 
-from sporeling.compiler.reach import is_users_function
-from sporeling.compiler.source import definition_of
-from sporeling.compiler.specialise import name_of
+from sporeling.compiler.frontend.reach import is_users_function
+from sporeling.compiler.frontend.source import definition_of
+from sporeling.compiler.frontend.specialise import name_of
 from sporeling.compiler.state import ABSENT, ATOMS, Tracked, contents
 from sporeling.tensor import Tensor
 

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Iterator
 from types import CellType
 from typing import Any, NamedTuple
 
-from sporeling.compiler.reach import Reach, is_used
+from sporeling.compiler.frontend.reach import Reach, is_used
 from sporeling.compiler.state import ABSENT, CACHES, Changes, Snapshot, contents, differences
 
 _cell_contents = operator.attrgetter("cell_contents")

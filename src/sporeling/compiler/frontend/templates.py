@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from sporeling import primitives as p
-from sporeling.compiler.numbers import Number
-from sporeling.compiler.reach import is_users
+from sporeling.compiler.frontend.numbers import Number
+from sporeling.compiler.frontend.reach import is_users
 from sporeling.compiler.state import ABSENT, ATOMS, Tracked, Unstageable, apply, contents, slots_of
 from sporeling.ir import DType, Node, SymbolicDim, dtypes
 from sporeling.tensor import Buffer, Tensor
