@@ -152,6 +152,11 @@ CASES = {
     "AvgPool2d pad": (nn.AvgPool2d(3, 2, "pad", 1), IMAGE, lambda x: pool(np.nansum, x, 3, 2, (1, 1)) / 9),
     "AdaptiveAvgPool2d": (nn.AdaptiveAvgPool2d((1, 3)), IMAGE, lambda x: bins(np.mean, x).mean(2, keepdims=True)),
     "AdaptiveMaxPool2d": (nn.AdaptiveMaxPool2d((None, 3)), IMAGE, lambda x: bins(np.max, x)),
+    "FractionalMaxPool2d": (
+        nn.FractionalMaxPool2d((6, 2), (1, 3), _random_samples=ops.zeros((2, 2, 2))),
+        IMAGE,
+        lambda x: pool(np.max, x, 2, 1, (0, 0))[..., [0, 1, 3]].max(2, keepdims=True),
+    ),
     "unpool": (
         Calling(lambda x: ops.max_unpool2d(*ops.max_pool2d(x, 2, return_indices=True), 2)),
         (1, 2, 2, 2),

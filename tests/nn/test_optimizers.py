@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import sporeling as ms
-from sporeling import Parameter, Tensor, amp, nn, ops
+from sporeling import Parameter, Tensor, amp, boost, nn, ops
 from sporeling.experimental import optim
 from sporeling.experimental.optim import lr_scheduler as schedulers
 
@@ -263,3 +263,18 @@ def test_clipping_scales_all_alike():
 def test_mistakes(action, error, words):
     with pytest.raises(error, match=words):
         action(two_weights())
+
+
+def test_accumulation_updates_with_the_mean_of_each_pair(mode):
+    weight = Parameter([0.0], "weight")
+    accumulate, seen = boost.GradientAccumulation(2, nn.SGD([weight], 1.0)), []
+    for gradient in (1.0, 3.0, 4.0, 8.0):
+        accumulate(Tensor(0.0), (Tensor([gradient]),))
+        seen.append(weight.item())
+    assert seen == [0, -2, -2, -8]
+
+
+def test_adafactor_is_exact_for_a_gradient_of_rank_one(mode):
+    weight, gradient = Parameter(np.ones((2, 3), np.float32), "weight"), np.outer([1, -2], [3, 4, -5])
+    nn.AdaFactor([weight], beta1=None)((Tensor(gradient, ms.float32),))
+    np.testing.assert_allclose(weight.asnumpy(), 1 - 0.01 * np.sign(gradient), 1e-6)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from sporeling import ops
@@ -15,6 +16,18 @@ from sporeling.tensor import Parameter, Tensor
 from sporeling.transforms.trees import tensors_in
 
 __all__ = ["DynamicLossScaleUpdateCell", "FixedLossScaleUpdateCell", "TrainOneStepWithLossScaleCell"]
+
+
+def state_of(optimizer: Cell) -> list[Tensor]:
+    return [*optimizer.get_parameters(), *optimizer.buffers()]
+
+
+def update_unless(skips: Tensor, optimizer: Cell, state: Sequence[Tensor], gradients: Sequence[Tensor]) -> None:
+    """Update, and undo that if `skips`. A selection fuses with the update, where a branch would cut the step in two."""
+    before = [Tensor(x) for x in state]
+    optimizer(gradients)
+    for x, value in zip(state, scaling.chosen(skips, before, state), strict=True):
+        x._assign(value)
 
 
 class FixedLossScaleUpdateCell(Configured):
@@ -67,7 +80,7 @@ class TrainOneStepWithLossScaleCell(TrainOneStepCell):
         self.scale_sense = Parameter(Tensor(scale, dtypes.float32), "scale_sense")
         require(self.cls_name, self.scale_sense.size == 1, "the scale must be one number", self.scale_sense.shape)
         self.hyper_map, self.base = ops.HyperMap(), Tensor(1.0)
-        self._optimizer_state = [*optimizer.get_parameters(), *optimizer.buffers()]
+        self._optimizer_state = state_of(optimizer)
 
     def set_sense_scale(self, sens: Tensor) -> None:
         """Set the scale."""
@@ -91,10 +104,5 @@ class TrainOneStepWithLossScaleCell(TrainOneStepCell):
         loss, scaled = self._loss_and_gradients(inputs, scale)
         gradients = tuple(scaling.rescaled(scaled, scale, inverse=True))
         overflow = self.get_overflow_status(self.base, gradients)
-        skips = Tensor(self.process_loss_scale(overflow))
-        # Undoing the update is a selection, which fuses with it; a branch would cut the step in two.
-        before = [Tensor(x) for x in self._optimizer_state]
-        self.optimizer(gradients)
-        for x, value in zip(self._optimizer_state, scaling.chosen(skips, before, self._optimizer_state), strict=True):
-            x._assign(value)
+        update_unless(Tensor(self.process_loss_scale(overflow)), self.optimizer, self._optimizer_state, gradients)
         return loss, overflow, scale

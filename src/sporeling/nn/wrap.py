@@ -10,14 +10,15 @@ from sporeling.common.parameter import ParameterTuple
 from sporeling.composites.arguments import require
 from sporeling.ir import dtypes
 from sporeling.nn.cell import Cell
+from sporeling.nn.configured import check
 from sporeling.nn.layer.basic import Identity
 from sporeling.tensor import Parameter, Tensor
 from sporeling.transforms.gradients import differentiate
 from sporeling.transforms.trees import map_tensors
 
 __all__ = [
-    "DistributedGradReducer", "ForwardValueAndGrad", "ParameterUpdate", "TrainOneStepCell", "WithEvalCell",
-    "WithGradCell", "WithLossCell",
+    "DistributedGradReducer", "ForwardValueAndGrad", "MicroBatchInterleaved", "ParameterUpdate", "TrainOneStepCell",
+    "WithEvalCell", "WithGradCell", "WithLossCell",
 ]  # fmt: skip
 
 
@@ -124,6 +125,19 @@ class TrainOneStepCell(Cell):
         loss, gradients = self._loss_and_gradients(inputs, self.sens)
         self.optimizer(gradients)
         return (loss, {w.name: g for w, g in zip(self.weights, gradients, strict=True)}) if self.return_grad else loss
+
+
+class MicroBatchInterleaved(Cell):
+    """The sum of the network's results on `interleave_num` equal parts of the batch."""
+
+    def __init__(self, network: Cell, interleave_num: int = 2) -> None:
+        super().__init__(auto_prefix=False)
+        check(self.cls_name, "Count", interleave_num=interleave_num)
+        self.network, self.interleave_num = network, interleave_num
+
+    def construct(self, *inputs: Tensor) -> Any:
+        parts = [ops.unstack(x.reshape(self.interleave_num, -1, *x.shape[1:])) for x in inputs]
+        return sum(self.network(*part) for part in zip(*parts, strict=True))
 
 
 class DistributedGradReducer(Cell):

@@ -8,8 +8,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from sporeling import primitives as p
+from sporeling.composites.arguments import as_tuple, require
 from sporeling.composites.neural import support as s
 from sporeling.composites.neural.windows import Batch, Padding, in_two_dimensions, padding_pairs, window_over
+from sporeling.composites.sampling import rand
 from sporeling.ir import Abstract, Dim, Node, Shape, dtypes
 from sporeling.tensor import Tensor, composite, node_of, tensor_of
 
@@ -177,17 +179,25 @@ def adaptive_max_pool(input: Tensor, rank: int, output_size: OutputSize, return_
         return max_pool(
             input, rank, [n // k for n, k in zip(extent, counts, strict=True)], return_indices=return_indices
         )
-    places = p.zeros(Abstract((1, 1), dtypes.int64))  # (bins, places in each), flat over the axes so far
+    places = p.zeros(Abstract((1, 1), dtypes.int64))
     for n, count in zip(extent, counts, strict=True):
-        bins = _bins(n, count)[0]
-        places = p.reshape(places * n, (places.shape[0], 1, places.shape[1], 1)) + p.reshape(
-            bins, (count, 1, bins.shape[1])
-        )
-        places = p.reshape(places, (math.prod(places.shape[:2]), math.prod(places.shape[2:])))
+        places = _crossed(places * n, _bins(n, count)[0])
     gathered = p.Gather(2)(p.reshape(x, (*x.shape[:2], math.prod(extent))), places)
-    window = window_over("AdaptiveMaxPool", places.shape, (1, places.shape[1]), 1, 0)
-    found = _winners(window, gathered, places if return_indices else None)
-    return _results(batch, [p.reshape(y, x.shape[:2] + counts) for y in found])
+    return _best_of_each(batch, gathered, places if return_indices else None, counts)
+
+
+def _crossed(a: Node, b: Node) -> Node:
+    """For two tables (*, bins, places in each): the sums over each pair of bins and each pair of their places."""
+    sums = p.reshape(a, (*a.shape[:-1], 1, a.shape[-1], 1)) + p.reshape(
+        b, (*b.shape[:-2], 1, b.shape[-2], 1, b.shape[-1])
+    )
+    return p.reshape(sums, (*sums.shape[:-4], math.prod(sums.shape[-4:-2]), math.prod(sums.shape[-2:])))
+
+
+def _best_of_each(batch: Batch, gathered: Node, places: Node | None, counts: Sequence[int]) -> Any:
+    """The maxima of the bins (N, C, bins, values in each), as an image of the sizes `counts`."""
+    found = _winners(window_over("MaxPool", gathered.shape[2:], (1, gathered.shape[3]), 1, 0), gathered, places)
+    return _results(batch, [p.reshape(y, (*gathered.shape[:2], *counts)) for y in found])
 
 
 @composite
@@ -212,3 +222,59 @@ def max_unpool(
     places = within + p.reshape(p.Iota(planes)() * area, (planes, 1))
     flat = p.ScatterUpdate(0)(p.zeros(x.type.with_shape([planes * area])), places, p.reshape(x, places.shape))
     return tensor_of(batch.restore(p.reshape(flat, x.shape[:2] + extent)))
+
+
+@composite
+def fractional_max_pool(
+    input: Tensor, samples: Tensor, rank: int, size: s.Sizes, counts: Sequence[int], return_indices: bool
+) -> Any:
+    """The maxima of `counts` windows at uneven steps. `samples` (N, C, rank) in [0, 1) shift them: (W, H), or (D, H, W)."""
+    batch = Batch("FractionalMaxPool", s.floating("FractionalMaxPool", input), rank)
+    x, extent = batch.image, batch.image.shape[2:]
+    planes, area, sizes = (
+        math.prod(x.shape[:2]),
+        math.prod(extent),
+        s.per_axis("FractionalMaxPool", "kernel_size", size, rank),
+    )
+    shifts = p.reshape(p.cast(node_of(samples), dtypes.float32), (planes, rank))
+    places = p.zeros(Abstract((1, 1), dtypes.int64))
+    for axis, (n, k, count) in enumerate(zip(extent, sizes, counts, strict=True)):
+        require("FractionalMaxPool", 0 < count <= n - k + 1, f"an axis of {n} has room for {n - k + 1} windows", count)
+        shift, number, step = (
+            p.narrow(shifts, 1, 1 - axis if rank == 2 else axis, 1),
+            p.Iota(count)(),
+            (n - k) / max(count - 1, 1),
+        )
+        start = p.cast((p.cast(number, shift.dtype) + shift) * step, dtypes.int64) - p.cast(shift * step, dtypes.int64)
+        start = s.select(number < count - 1, start, n - k)
+        places = _crossed(places * n, p.reshape(start, (planes, count, 1)) + p.Iota(k)())
+    gathered = p.Gather(0)(p.reshape(x, (planes * area,)), places + s.along(p.Iota(planes)() * area, 0, 3))
+    shape = x.shape[:2] + places.shape[1:]
+    return _best_of_each(
+        batch, p.reshape(gathered, shape), p.reshape(places, shape) if return_indices else None, counts
+    )
+
+
+def fractional_max_pool_by(
+    input: Tensor,
+    rank: int,
+    size: s.Sizes,
+    output_size: s.Sizes | None,
+    ratio: Any,
+    return_indices: bool,
+    samples: Tensor | None,
+) -> Any:
+    """`fractional_max_pool` to `output_size` or by `ratio`, with fresh samples if none are given."""
+    name = "FractionalMaxPool"
+    require(
+        name,
+        (output_size is None) != (ratio is None),
+        "one of 'output_size' and 'output_ratio' is needed",
+        f"{output_size} and {ratio}",
+    )
+    if output_size is None:
+        output_size = [int(n * share) for n, share in zip(input.shape[-rank:], as_tuple(ratio) * rank, strict=False)]
+    samples = rand((*input.shape[:-rank], rank)) if samples is None else samples
+    return fractional_max_pool(
+        input, samples, rank, size, s.per_axis(name, "output_size", output_size, rank), return_indices
+    )

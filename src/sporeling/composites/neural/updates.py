@@ -272,6 +272,45 @@ def ftrl(w: Node, g: Node, step: Step, slots: Slots, l1: Node | float, l2: Node 
     return p.masked((_sign(linear) * l1 - linear) / (new + l2 * 2), _abs(linear) > l1), squares, linear
 
 
+def adafactor(
+    w: Node,
+    g: Node,
+    step: Step,
+    slots: Slots,
+    eps: tuple[float, float],
+    clip: float,
+    slowing: float,
+    beta1: float,
+    scales: bool,
+    warms: bool | None,
+) -> Slots:
+    """The slots are the moving squares by row, by column and by element, and the velocity. A matrix uses the first two.
+
+    Unless `warms` is None, the rate follows from the step's number.
+    """
+
+    def size(x: Node) -> Node:
+        return s.sqrt(s.total(x * x) / x.type.size)
+
+    rows, columns, squares = slots[:3]
+    beta2, fresh = 1 - s.power(step.number, -slowing), g * g + eps[0]
+    if w.ndim < 2:
+        estimate = squares = _average(squares, fresh, beta2)
+    else:
+        by_row, by_column = (p.mean(fresh, (w.ndim - k,)) for k in (1, 2))
+        by_row, by_column = (
+            _average(p.reshape(old, new.shape), new, beta2) for old, new in ((rows, by_row), (columns, by_column))
+        )
+        estimate = by_row / p.mean(by_row, (w.ndim - 2,)) * by_column
+        rows, columns = p.reshape(by_row, rows.shape), p.reshape(by_column, columns.shape)
+    rate = step.rate if warms is None else s.at_most(1 / s.sqrt(step.number), step.number * 1e-6 if warms else 1e-2)
+    rate = rate * s.at_least(size(w), eps[1]) if scales else rate
+    direction = g / s.sqrt(estimate)
+    change = direction * (rate / s.at_least(size(direction) / clip, 1))
+    velocity = [_average(old, change, beta1) for old in slots[3:]]
+    return step._replace(rate=rate).shrunk(w) - (velocity[0] if velocity else change), rows, columns, squares, *velocity
+
+
 def rprop(w: Node, g: Node, step: Step, slots: Slots, etas: tuple[float, float], bounds: tuple[float, float]) -> Slots:
     g = step.decayed(g, w)
     trend, size = g * slots[0], s.select(s.equal(step.number, 1), step.rate, slots[1])

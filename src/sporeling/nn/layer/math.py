@@ -10,7 +10,11 @@ from sporeling.ir import DType, dtypes
 from sporeling.nn.configured import Configured, Positive
 from sporeling.tensor import Tensor
 
-__all__ = ["L1Regularizer", "MatMul", "Moments", "Norm", "OneHot", "Range", "ReduceLogSumExp", "Roll", "Tril", "Triu"]
+__all__ = [
+    "DiGamma", "IGamma", "L1Regularizer", "LBeta", "LGamma", "MatDet", "MatInverse", "MatMul", "MatrixDiag",
+    "MatrixDiagPart", "MatrixSetDiag", "Moments", "Norm", "OneHot", "Range", "ReduceLogSumExp", "Roll",
+    "SparseTensorDenseMatmul", "Tril", "Triu",
+]  # fmt: skip
 
 
 class MatMul(Configured):
@@ -110,3 +114,79 @@ class Triu(Configured):
 
     def construct(self, x: Tensor, k: int = 0) -> Tensor:
         return ops.triu(x, k)
+
+
+class LGamma(Configured):
+    """The logarithm of the gamma function's size."""
+
+    def construct(self, x: Tensor) -> Tensor:
+        return ops.lgamma(x)
+
+
+class DiGamma(Configured):
+    """The derivative of LGamma."""
+
+    def construct(self, x: Tensor) -> Tensor:
+        return ops.digamma(x)
+
+
+class IGamma(Configured):
+    """The regularised lower incomplete gamma function."""
+
+    def construct(self, a: Tensor, x: Tensor) -> Tensor:
+        return ops.igamma(a, x)
+
+
+class LBeta(Configured):
+    """The logarithm of the beta function."""
+
+    def construct(self, x: Tensor, y: Tensor) -> Tensor:
+        return ops.lgamma(x) + ops.lgamma(y) - ops.lgamma(x + y)
+
+
+class MatDet(Configured):
+    """The determinant."""
+
+    def construct(self, a: Tensor) -> Tensor:
+        return ops.det(a)
+
+
+class MatInverse(Configured):
+    """The inverse of a matrix."""
+
+    def construct(self, a: Tensor) -> Tensor:
+        return ops.inverse(a)
+
+
+class MatrixDiag(Configured):
+    """Matrices with the given diagonals."""
+
+    def construct(self, input_x: Tensor) -> Tensor:
+        return ops.diag_embed(input_x)
+
+
+class MatrixDiagPart(Configured):
+    """The diagonals of matrices."""
+
+    def construct(self, input_x: Tensor) -> Tensor:
+        return ops.diagonal(input_x, 0, -2, -1)
+
+
+class MatrixSetDiag(Configured):
+    """Matrices with their diagonals replaced."""
+
+    def construct(self, input_x: Tensor, diagonal: Tensor) -> Tensor:
+        return ops.matrix_set_diag(input_x, diagonal)
+
+
+class SparseTensorDenseMatmul(Configured):
+    """The product of a matrix, given by the `indices` and `values` of its entries, with a dense one."""
+
+    adjoint_st: bool = False
+    adjoint_dt: bool = False
+
+    def construct(self, indices: Tensor, values: Tensor, sparse_shape: Sequence[int], dense: Tensor) -> Tensor:
+        rows, columns = (1, 0) if self.adjoint_st else (0, 1)
+        picked = ops.gather(ops.adjoint(dense) if self.adjoint_dt else dense, indices[:, columns], 0)
+        terms = picked * (ops.conj(values) if self.adjoint_st else values).reshape(-1, 1)
+        return ops.unsorted_segment_sum(terms, indices[:, rows], sparse_shape[rows])

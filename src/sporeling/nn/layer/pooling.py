@@ -15,8 +15,8 @@ from sporeling.tensor import Tensor
 
 __all__ = [
     "AdaptiveAvgPool1d", "AdaptiveAvgPool2d", "AdaptiveAvgPool3d", "AdaptiveMaxPool1d", "AdaptiveMaxPool2d",
-    "AdaptiveMaxPool3d", "AvgPool1d", "AvgPool2d", "AvgPool3d", "LPPool1d", "LPPool2d", "MaxPool1d", "MaxPool2d",
-    "MaxPool3d", "MaxUnpool1d", "MaxUnpool2d", "MaxUnpool3d",
+    "AdaptiveMaxPool3d", "AvgPool1d", "AvgPool2d", "AvgPool3d", "FractionalMaxPool2d", "FractionalMaxPool3d",
+    "LPPool1d", "LPPool2d", "MaxPool1d", "MaxPool2d", "MaxPool3d", "MaxUnpool1d", "MaxUnpool2d", "MaxUnpool3d",
 ]  # fmt: skip
 
 
@@ -125,6 +125,17 @@ class _AdaptiveMaxPool(_Spatial):
         return pooling.adaptive_max_pool(input, self._rank, self.output_size, self.return_indices)
 
 
+class _FractionalMaxPool(_Spatial):
+    kernel_size: Sizes
+    output_size: Sizes | None = None
+    output_ratio: float | Sequence[float] | None = None
+    return_indices: bool = False
+    _random_samples: Tensor | None = None
+
+    def construct(self, input: Tensor) -> Any:
+        return pooling.fractional_max_pool_by(input, self._rank, *self._layer_settings().values())
+
+
 class _MaxUnpool(_Spatial):
     kernel_size: Sizes
     stride: Sizes | None = None
@@ -196,5 +207,17 @@ class MaxUnpool2d(_MaxUnpool):
 
 class MaxUnpool3d(_MaxUnpool):
     """Puts the maxima of (N, C, D, H, W) back at their places, among zeros."""
+
+    _rank = 3
+
+
+class FractionalMaxPool2d(_FractionalMaxPool):
+    """The maxima of windows of (N, C, H, W) at random, uneven steps."""
+
+    _rank = 2
+
+
+class FractionalMaxPool3d(_FractionalMaxPool):
+    """The maxima of windows of (N, C, D, H, W) at random, uneven steps."""
 
     _rank = 3

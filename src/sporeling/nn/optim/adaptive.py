@@ -4,12 +4,17 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
+from sporeling.common.parameter import ParameterTuple
 from sporeling.composites.arguments import require
 from sporeling.composites.neural import updates
+from sporeling.ir import dtypes
 from sporeling.nn.configured import check
 from sporeling.nn.optim.optimizer import Gradients, Optimizer, Parameters, Rate
+from sporeling.tensor import Parameter
 
-__all__ = ["FTRL", "Adadelta", "Adagrad", "ProximalAdagrad", "RMSProp", "Rprop"]
+__all__ = ["FTRL", "AdaFactor", "Adadelta", "Adagrad", "ProximalAdagrad", "RMSProp", "Rprop"]
 
 
 class Adagrad(Optimizer):
@@ -104,6 +109,66 @@ class RMSProp(Optimizer):
     def construct(self, gradients: Gradients) -> Any:
         slots = (self.ms, self.moment, self.mg) if self.centered else (self.ms, self.moment)
         return self._apply_rule(gradients, updates.rmsprop, (self.decay, self.momentum, self.epsilon, True), slots)
+
+
+class AdaFactor(Optimizer):
+    """Adam that keeps a matrix's moving squares only by row and by column.
+
+    `relative_step` derives the rate from the step's number, and `scale_parameter` scales it to each weight's size.
+    """
+
+    _decouples_decay = True
+
+    def __init__(
+        self,
+        params: Parameters,
+        learning_rate: Rate | None = None,
+        eps: tuple[float, float] = (1e-30, 1e-3),
+        clip_threshold: float = 1.0,
+        decay_rate: float = 0.8,
+        beta1: float | None = 0.9,
+        weight_decay: float = 0.0,
+        scale_parameter: bool = True,
+        relative_step: bool = True,
+        warmup_init: bool = False,
+        compression: bool = False,
+        loss_scale: float = 1.0,
+    ) -> None:
+        fits = (learning_rate is None) == relative_step
+        require(
+            "AdaFactor",
+            fits,
+            "it needs either a learning rate or 'relative_step'",
+            f"{learning_rate} and {relative_step}",
+        )
+        require("AdaFactor", relative_step or not warmup_init, "'warmup_init' needs 'relative_step'", relative_step)
+        super().__init__(0.0 if learning_rate is None else learning_rate, params, weight_decay, loss_scale)
+        self._options = (
+            tuple(eps),
+            clip_threshold,
+            decay_rate,
+            beta1,
+            scale_parameter,
+            warmup_init if relative_step else None,
+        )
+        self.exp_avg = self._new_slots("exp_avg") if beta1 else ParameterTuple()
+        for velocity in self.exp_avg if compression else ():
+            velocity.set_dtype(dtypes.float16)
+        shapes = [
+            (w.shape[:-1], w.shape[:-2] + w.shape[-1:], (1,)) if w.ndim > 1 else ((1,), (1,), w.shape)
+            for w in self.parameters
+        ]
+        self.exp_avg_sq_row, self.exp_avg_sq_col, self.exp_avg_sq = (
+            ParameterTuple(
+                Parameter(np.zeros(shape[k], np.float32), f"exp_avg_sq_{kind}{w.name}")
+                for w, shape in zip(self.parameters, shapes, strict=True)
+            )
+            for k, kind in enumerate(("row_", "col_", ""))
+        )
+
+    def construct(self, gradients: Gradients) -> Any:
+        slots = [self.exp_avg_sq_row, self.exp_avg_sq_col, self.exp_avg_sq, *filter(None, [self.exp_avg])]
+        return self._apply_rule(gradients, updates.adafactor, self._options, slots)
 
 
 class FTRL(Optimizer):

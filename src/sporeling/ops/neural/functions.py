@@ -15,8 +15,9 @@ from sporeling.tensor import Tensor
 
 __all__ = [
     "adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_avg_pool3d", "adaptive_max_pool1d", "adaptive_max_pool2d",
-    "adaptive_max_pool3d", "avg_pool1d", "avg_pool2d", "avg_pool3d", "clip_by_global_norm", "clip_by_norm", "lp_pool1d",
-    "lp_pool2d", "max_pool2d", "max_pool3d", "max_unpool1d", "max_unpool2d", "max_unpool3d", "soft_shrink",
+    "adaptive_max_pool3d", "avg_pool1d", "avg_pool2d", "avg_pool3d", "clip_by_global_norm", "clip_by_norm",
+    "fractional_max_pool2d", "fractional_max_pool3d", "lp_pool1d", "lp_pool2d", "max_pool2d", "max_pool3d",
+    "max_unpool1d", "max_unpool2d", "max_unpool3d", "soft_shrink",
 ]  # fmt: skip
 
 soft_shrink = softshrink
@@ -185,3 +186,31 @@ def max_unpool3d(
 ) -> Tensor:
     """Put the maxima of (N, C, D, H, W) back at their places, among zeros."""
     return pooling.max_unpool(x, indices, 3, kernel_size, stride, padding, output_size)
+
+
+def fractional_max_pool2d(
+    input: Tensor,
+    kernel_size: Sizes,
+    output_size: Sizes | None = None,
+    output_ratio: float | Sequence[float] | None = None,
+    return_indices: bool = False,
+    _random_samples: Tensor | None = None,
+) -> Any:
+    """The maxima of windows of (N, C, H, W) at random, uneven steps."""
+    return pooling.fractional_max_pool_by(
+        input, 2, kernel_size, output_size, output_ratio, return_indices, _random_samples
+    )
+
+
+def fractional_max_pool3d(
+    input: Tensor,
+    kernel_size: Sizes,
+    output_size: Sizes | None = None,
+    output_ratio: float | Sequence[float] | None = None,
+    return_indices: bool = False,
+    _random_samples: Tensor | None = None,
+) -> Any:
+    """The maxima of windows of (N, C, D, H, W) at random, uneven steps."""
+    return pooling.fractional_max_pool_by(
+        input, 3, kernel_size, output_size, output_ratio, return_indices, _random_samples
+    )

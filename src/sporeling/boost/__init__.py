@@ -1,0 +1,3 @@
+"""Ways to train with less memory."""
+
+from sporeling.boost.grad_accumulation import *
