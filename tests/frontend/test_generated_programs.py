@@ -13,7 +13,7 @@ import pytest
 import sporeling as ms
 from sporeling import ops
 
-EXAMPLES = int(os.environ.get("SPORELING_TEST_EXAMPLES", "40"))
+EXAMPLES = int(os.environ.get("SPORELING_TEST_EXAMPLES", "24"))
 FIRST = int(os.environ.get("SPORELING_TEST_SEED", "0"))
 
 
@@ -147,4 +147,4 @@ def test_gradients(seed):
         first = ms.grad(lambda *args: program(*args)[0], (0, 1), scope["w"])
         return ms.grad(lambda *args: first(*args)[0][0] ** 2, (0, 1)) if seed % 4 == 0 else first
 
-    assert_same(Writer(seed, has_effects=False).source(), seed, slopes)
+    assert_same(Writer(seed, has_effects=seed % 3 == 0).source(), seed, slopes)

@@ -260,6 +260,12 @@ def loop_in_a_finally_block(x):
 
 
 @several_graphs
+def identity_of_a_chosen_tensor(x):
+    other = -x
+    return (x if x[0] > 1 else other) is x
+
+
+@several_graphs
 def unbound_variable(x):
     if x[0] > 1:
         y = x

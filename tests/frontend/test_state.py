@@ -117,6 +117,19 @@ def test_changing_numbers_and_tensors_become_arguments(strict, graphs):
     assert graphs() <= 6
 
 
+def test_changing_numbers_stay_real_where_that_would_show(strict):
+    class Times(nn.Cell):
+        def construct(self, x, k):
+            return x * k
+
+    slopes = ops.GradOperation(get_all=True)(Times())
+    exec("def run(x, k): return x * isinstance(k, float)", scope := {"__name__": "__main__"})
+    sourceless = ms.jit(scope["run"])
+    for k in (1.5, 2.5, 3.5, 4.5):
+        assert [slope.item() for slope in slopes(ms.Tensor(1.0), k)] == [k]
+        assert sourceless(ms.Tensor(1.0), k).item() == 1
+
+
 def test_a_training_step_leaves_other_holders_of_its_weights_alone(strict):
     net = nn.Dense(2, 1, weight_init="ones", has_bias=False)
     step = nn.TrainOneStepCell(nn.WithLossCell(net, nn.MSELoss()), nn.SGD(net.trainable_params(), 0.125))

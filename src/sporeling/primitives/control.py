@@ -134,7 +134,8 @@ class While(Primitive):
             [Abstract((), dtypes.int64), *_types(operands)],
             self.body.name,
         )
-        again = While(counted, tuple(range(1, count + 1)), SymbolicDim.fresh())
+        # The counter is recorded too. It is the record that stays if only the number of trips is needed.
+        again = While(counted, tuple(range(count + 1)), SymbolicDim.fresh())
         trips, *results = items(again(condition, constant(0, dtypes.int64), *operands))
         sources = self._varying(wanted)
         by_record = {k: part for k, part in zip(self.recorded, dy[count:], strict=True) if part is not None}
@@ -143,7 +144,7 @@ class While(Primitive):
         after = next_serial()
         left, *carried = [placeholder(start.type) for start in starts]
         trip, totals = left - 1, dict(zip(sources, carried, strict=True))
-        inputs = [Recall()(stack, trip) for stack in results[count:]] + operands[count:]
+        inputs = [Recall()(stack, trip) for stack in results[count + 1 :]] + operands[count:]
         parts = pull_through(self.body, inputs, [None, *map(totals.get, range(count))], sources)
         for position, k in enumerate(sources):
             if k >= count:

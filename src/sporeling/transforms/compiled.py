@@ -224,7 +224,7 @@ class Compiled(Sealed):
             changed = self._entries[key][0].guards.changed() if self._entries.get(key) else []
             cause = f"'{changed[0]}' keeps changing" if changed else "Python needs values that keep changing"
             return self._give_up(function, key, UnknownValue(f"It was compiled again and again, as {cause}."))
-        most = _MOST_VARIANTS if call.objects else _MOST_SIGNATURES
+        most = _MOST_VARIANTS if call.objects or self._variability.is_rigid else _MOST_SIGNATURES
         if key not in self._entries and len(self._entries) + len(self._refused) >= most:
             return UnknownValue(f"It was compiled for {most} kinds of arguments.")
         return None

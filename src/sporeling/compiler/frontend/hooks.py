@@ -9,8 +9,8 @@ import itertools
 import operator
 import sys
 from collections.abc import Callable
-from types import MethodType
-from typing import Any
+from types import FunctionType, MethodType
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -28,14 +28,14 @@ from sporeling.compiler.frontend.recursion import recursive
 from sporeling.compiler.frontend.regions import NOTHING
 from sporeling.compiler.frontend.source import normalised_codes
 from sporeling.compiler.frontend.templates import Template
-from sporeling.compiler.frontend.tracer import BY_VALUE, current
-from sporeling.compiler.state import Sealed, Unstageable
+from sporeling.compiler.frontend.tracer import BY_VALUE, Recursion, Tracer, current
+from sporeling.compiler.state import Sealed, Tracked, Unstageable
 from sporeling.ir import Array, Origin, SymbolicDim, dtypes, originating
 from sporeling.primitives.control import Effect
 from sporeling.tensor import Buffer, Parameter, Tensor, active, composite, tensor_of
 
 __all__ = ["both", "callee", "choose", "each", "either", "fork", "handling", "loop", "negate", "nothing", "plain"]
-__all__ += ["raising", "ranger", "truth"]
+__all__ += ["identical", "raising", "ranger", "truth"]
 
 Function = Callable[..., Any]
 
@@ -55,6 +55,14 @@ def plain(value: Any) -> Any:
 def negate(value: Any) -> Any:
     condition = truth(value)
     return not condition if type(condition) is bool else condition ^ True
+
+
+def identical(a: Any, b: Any) -> bool:
+    if type(a) is Number or type(b) is Number:
+        return without_numbers(a) is without_numbers(b)
+    if isinstance(a, Tensor) and isinstance(b, Tensor) and (tracer := current()):
+        tracer.note_comparison(a, b)
+    return a is b
 
 
 def raising() -> None:
@@ -82,45 +90,65 @@ def ranger(function: Function) -> Function:
     return span if function is range and current() else callee(function)
 
 
+def takes_numbers(function: Any) -> bool:
+    """Whether the arguments of this callable arrive in normalised code, which cannot tell a Number from a number."""
+    function = function.construct if isinstance(function, Tracked) else function  # type: ignore[attr-defined]
+    function = getattr(function, "__func__", function)
+    if isinstance(function, Sealed):
+        return all(map(takes_numbers, function.parts()))
+    code = getattr(function if isinstance(function, FunctionType) else type(function).__call__, "__code__", None)
+    return code in normalised_codes
+
+
 def callee(function: Any) -> Any:
     """What to call in place of `function`."""
-    if not active.tape.is_staging or not callable(function):
+    if not active.tape.is_staging or not callable(function) or any(function is x for x in _SEE_THEIR_CALLER):
         return function
-    tracer, inner = current(), getattr(function, "__func__", function)
     if isinstance(function, functools.partial):
         return functools.partial(callee(function.func), *function.args, **function.keywords)
-    if tracer and tracer.plan.recursive:
-        code: Any = getattr(inspect.unwrap(inner), "__code__", None)
-        if (recursion := tracer.plan.recursive.get(code)) and tracer.plan.levels.get(recursion.site) != BY_VALUE:
+    tracer, inner = current(), getattr(function, "__func__", function)
+    if tracer:
+        if is_users_function(body := inner.__init__ if isinstance(inner, type) else inner):  # type: ignore[misc]
+            if body.__code__ not in normalised_codes:
+                tracer.prepare(body if isinstance(inner, type) else function)
+        elif function is context.get_context:
+            tracer.prepare(vars(context.settings))
+        if tracer.plan.recursive and (recursion := _recursion_of(tracer, inner)):
             return recursive(tracer, function, recursion)
-    if is_users_function(inner):
-        if tracer and inner.__code__ not in normalised_codes:
-            tracer.prepare(function)
-        return function if inner.__code__ in normalised_codes else _on_real_numbers(function, without_numbers)
-    home = home_of(function)
-    if tracer and isinstance(function, type) and is_users(home):
-        callee(function.__init__ if is_users_function(function.__init__) else None)  # type: ignore[misc]
-    if isinstance(inner, Sealed) or any(function is x for x in _SEE_THEIR_CALLER):
+    if takes_numbers(function):
         return function
-    if is_impure(function):
-        reason = f"'{getattr(function, '__name__', home)}' may give another result or have an effect on each call."
-        if tracer:
-            tracer.refuse(reason)
-        raise Origin.here().locate(Unstageable(reason))
-    if is_users(home):
-        return function
-    if tracer and function is context.get_context:
-        tracer.prepare(vars(context.settings))
+    if is_impure(function) or (function is print and not tracer):
+        name = getattr(function, "__name__", type(function).__name__)
+        _refuse(f"'{name}' may give another result or have an effect on each call.")
     if tracer and id(inner) in _STAGED:
         return _STAGED[id(inner)] if inner is function else MethodType(_STAGED[id(inner)], function.__self__)
-    if function is print:
-        raise Origin.here().locate(Unstageable("'print' cannot be staged inside this transform."))
-    owner = getattr(function, "__self__", None)
-    if getattr(inner, "__code__", None) is _COMPOSITE or isinstance(owner, list | dict):
+    home = home_of(function)
+    if _carries_numbers(function, home):
         return function
-    if any(function is x for x in _CARRY_NUMBERS) or home in ("copy", "dataclasses", "sporeling.ops.staged"):
-        return function
-    return _on_real_numbers(function, without_numbers if home.startswith("sporeling") else known)
+    return _on_real_numbers(function, without_numbers if home.startswith("sporeling") or is_users(home) else known)
+
+
+def _recursion_of(tracer: Tracer, function: Any) -> Recursion | None:
+    code: Any = getattr(inspect.unwrap(function), "__code__", None)
+    recursion = tracer.plan.recursive.get(code)
+    return recursion if recursion and tracer.plan.levels.get(recursion.site) != BY_VALUE else None
+
+
+def _carries_numbers(function: Any, home: str) -> bool:
+    """Whether it only stores its arguments or computes with them, or is an operator, which the tracer looks after."""
+    return (
+        getattr(function, "__code__", None) is _COMPOSITE
+        or isinstance(getattr(function, "__self__", None), list | dict)
+        or (isinstance(function, type) and is_users(home))
+        or any(function is x for x in _CARRY_NUMBERS)
+        or home in ("copy", "dataclasses", "sporeling.ops.staged")
+    )
+
+
+def _refuse(reason: str) -> NoReturn:
+    if tracer := current():
+        tracer.refuse(reason)
+    raise Origin.here().locate(Unstageable(reason))
 
 
 def _on_real_numbers(function: Function, convert: Function) -> Function:
@@ -174,7 +202,7 @@ def effect(label: str, action: Function, *args: Any) -> None:
         action(*args)
         return
     if (tracer := current()) is None:
-        raise Origin.here().locate(Unstageable(f"'{label}' cannot be staged inside this transform."))
+        _refuse(f"'{label}' cannot be staged inside this transform.")
     template = Template(tracer, [], lambda _: False)
     root = template.add(args)
     template.seal()

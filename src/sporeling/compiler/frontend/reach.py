@@ -24,7 +24,18 @@ from sporeling.tensor import Buffer, Tensor
 
 _LIBRARIES = {"sporeling", "mindspore", "numpy", "scipy", "ml_dtypes", "_pytest", *sys.stdlib_module_names}
 _STATELESS = (*ATOMS, type(None), DType, SymbolicDim, Node, Buffer, np.dtype, np.ufunc, enum.Enum, CodeType)
-_ANY_NAME = {"getattr", "hasattr", "setattr", "vars", "__dict__", "attrgetter", "asdict", "astuple", "deepcopy"}
+_ANY_NAME = {
+    "getattr",
+    "hasattr",
+    "setattr",
+    "vars",
+    "__dict__",
+    "attrgetter",
+    "methodcaller",
+    "asdict",
+    "astuple",
+    "deepcopy",
+}
 _MAKERS = {"__init__", "__new__", "__post_init__"}
 _WRAPPED: dict[type, tuple[str, ...]] = {
     MethodType: ("__func__", "__self__"),
@@ -59,6 +70,10 @@ def inherited_names(kind: type) -> frozenset[str]:
     members = [x for base in kind.__mro__ if base.__module__.startswith("sporeling") for x in vars(base).values()]
     functions = [getattr(x, "fget", x) for x in members]
     return frozenset().union(*(names_in(x.__code__) for x in functions if isinstance(x, FunctionType)))
+
+
+def _has_instruction(code: CodeType, name: str) -> bool:
+    return any(dis.opmap[name] in part.co_code[::2] for part in nested_codes(code))
 
 
 def _is_special(name: str) -> bool:
@@ -145,9 +160,9 @@ class Reach:
             scope.writable = self.names
             for name in names:
                 self._follow(scope, name)
-            if any(dis.opmap["IMPORT_NAME"] in part.co_code[::2] for part in nested_codes(code)):
+            if _has_instruction(code, "IMPORT_NAME"):
                 self._pending += [(sys.modules.get(name), None, name) for name in names]
-            self._learn(names)
+            self._learn(names | {"getattr"} if _has_instruction(code, "MATCH_CLASS") else names)
 
     def _learn(self, names: frozenset[str]) -> None:
         self.follows_all |= not names.isdisjoint(_ANY_NAME)

@@ -114,6 +114,10 @@ class _Attempt:
                 if name in SUSPECT_NAMES or is_impure(function.__globals__.get(name)):
                     self.tracer.refuse(f"'{code.co_qualname}' uses '{name}', and its source is not available.")
 
+    def takes_numbers(self) -> bool:
+        written = [x for x in self.originals if not x.__name__.startswith("__")]  # `dataclass` writes those
+        return all(map(hooks.takes_numbers, [entry_of(self.function), *written]))
+
     def stand_in(self, value: Any, label: str, type: Abstract | None = None) -> Tensor:
         real = as_tensor(value)
         node = placeholder(type or real._type, label)
@@ -152,6 +156,8 @@ class _Attempt:
             types = self.types or [None] * len(call.leaves)
             args, kwargs = call.rebuilt(lambda k: self.stand_in(call.leaves[k], labels[k], types[k]))
             self.free_slots()
+            if Number in map(type, self.given) and not self.takes_numbers():
+                raise Unstageable("Code that was not normalised would see a Number.")  # the caller then passes none
             passed = Reach(by_name=False, known=self.reach.seen)
             passed.add(args, *kwargs.values())
             result = self.invoke(args, kwargs)

@@ -274,6 +274,11 @@ class Tracer(Staging):
         kin.members = [weakref.ref(x) for x in members.values()]
         self._kin.update({key: (ref, kin) for key, ref in zip(members, kin.members, strict=True)})
 
+    def note_comparison(self, a: Tensor, b: Tensor) -> None:
+        """Python asks whether two tensors are one object."""
+        if a is not b and (kin := self._kin_of(a)) and kin is self._kin_of(b):
+            self.retreat(kin.levels)
+
     def note_escape(self, tensor: Tensor) -> None:
         """A tensor outlives the call. If it may be a Parameter, it must then follow that one's updates."""
         if (kin := self._kin_of(tensor)) and any((x := member()) is not None and x.is_weight for member in kin.members):

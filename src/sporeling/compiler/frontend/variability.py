@@ -28,13 +28,13 @@ class Variability:
     def __init__(self, is_rigid: bool = False) -> None:
         self.loose: set[int] = set()  # the ordinals of numbers among the arguments
         self.slots: dict[tuple[int, Any], Slot] = {}  # variables and attributes, by place
-        self._is_rigid = is_rigid
+        self.is_rigid = is_rigid
         self._numbers: deque[Sequence[Any]] = deque(maxlen=16)
         self._changes: Counter[tuple[int, Any]] = Counter()
 
     def note_numbers(self, numbers: Sequence[Any]) -> bool:
         """Loosen those that were marked as mutable, or that have a third value. Whether any was new."""
-        if self._is_rigid or not numbers:
+        if self.is_rigid or not numbers:
             return False
         count, earlier = len(self.loose), [row for row in self._numbers if len(row) == len(numbers)]
         for k, number in enumerate(numbers):
@@ -46,7 +46,7 @@ class Variability:
 
     def note_changes(self, changed: Iterable[Slot]) -> None:
         """A tensor varies from its second value on, and a number from its third. Our layers need real numbers."""
-        for slot in () if self._is_rigid else changed:
+        for slot in () if self.is_rigid else changed:
             value, old, owner = slot.value, slot.snapshot.saved.get(slot.key), slot.snapshot.owner
             if sort_of(value) and sort_of(value) == sort_of(old) and not same(value, old):
                 self._changes[slot.place] += 1
