@@ -5,12 +5,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import signal, special
+from scipy import linalg, signal, special
 
 from sporeling import primitives as p
-from sporeling.ir import Constant, Graph, Node, SymbolicDim, constant, dtypes, items, placeholder
+from sporeling.ir import Abstract, Constant, Graph, Node, SymbolicDim, constant, dtypes, items, placeholder
 from sporeling.ir.node import next_serial
-from sporeling.primitives import control, custom
+from sporeling.primitives import control, custom, library
+from sporeling.primitives.control_recursion import Recur, Recursive
 
 FLOATS = ("float32", "float64", "float16", "bfloat16")
 INTEGERS = ("int32", "int64", "int8", "int16", "uint8", "uint16", "uint32", "uint64")
@@ -323,6 +324,15 @@ def power(count, x):
     return control.loop(count > 0, starts, [left, total], [left > 1, left - 1, total * x], after)[1]
 
 
+def recursive_power(count, x):
+    def body(count, x):
+        after = next_serial()
+        (lower,) = items(Recur(Abstract.tuple_of([x.type]))(count - 1, x))
+        return control.branch(count > 0, [lower * x], [p.full(x.type, 1)], after)
+
+    return Recursive(Graph.trace(body, [count.type, x.type]))(count, x)
+
+
 def custom_sine(x):
     """The forward part hides its derivative, so only the custom one can be right."""
     backward = Graph.trace(lambda y, dy, x: [dy * p.Cos()(x)], [x.type] * 3)
@@ -339,6 +349,7 @@ def effect(x):
 
 
 TRUE, FALSE = np.array(True), np.array(False)
+POWERS = [[np.array(3), (2, 3)], [np.array(0), (5,)]]
 CONTROL = [
     recurrence(False),
     recurrence(True),
@@ -349,7 +360,8 @@ CONTROL = [
         FLOATS[:2],
         label="If",
     ),
-    Row(power, lambda n, x: x**n, [[np.array(3), (2, 3)], [np.array(0), (5,)]], FLOATS[:2], label="While"),
+    Row(power, lambda n, x: x**n, POWERS, FLOATS[:2], label="While"),
+    Row(recursive_power, lambda n, x: x**n, POWERS, FLOATS[:2], label="Recursive"),
     Row(control.Recall(), lambda stack, trip: stack[trip], [[(3, 2), np.array(1)]]),
     Row(effect, lambda x: True, [[(2,)]], ("int32",), label="Effect"),
     unary(custom.Afresh(), np.copy, ANY),
@@ -357,4 +369,80 @@ CONTROL = [
     unary(foreign, np.square, INTEGERS, label="Foreign"),
 ]
 
-ROWS = [*ELEMENTWISE, *SOURCES, *MOVES, *REDUCTIONS, *INDEXING, *CONTRACTIONS, *WINDOWS, *WHOLES, *CONTROL]
+
+def named(name, operands=1, domain=(0.2, 0.8)):
+    calls = [[(2, 3)] * operands]
+    oracle = getattr(special, name, None) or getattr(np, name)
+    return Row(library.Special(name), oracle, calls, FLOATS[:2], domain, label=f"Special-{name}")
+
+
+def with_first(name, first):
+    """A function that has a derivative only by its second operand."""
+    prim, oracle = library.Special(name), getattr(special, name)
+    return Row(lambda x: prim(x.like(first), x), lambda x: oracle(first, x), ONE[:1], FLOATS[:2], POSITIVE, label=name)
+
+
+def dominant(a):
+    """Far from singular, whatever `a` is."""
+    return a + a.like(SHIFT)
+
+
+def squares(results):
+    """A factor's sign is the library's choice."""
+    return [x * x for x in results]
+
+
+def factorisation(prim, oracle, shapes):
+    return Row(lambda a: squares(items(prim(a))), oracle, [[shape] for shape in shapes], ("float64",), label=prim.name)
+
+
+def thin_svd(a):
+    u, s, vh = linalg.svd(a, full_matrices=False)
+    return u, s[None], vh
+
+
+UNARY_SPECIALS = """
+tan sinh cosh arcsin arccos arctan arcsinh arctanh log2 log10 cbrt erfc erfinv gammaln psi
+i0 i1 i0e i1e j0 j1 y0 y1 k0 k1 k0e k1e
+"""
+SHIFT = 8 * np.eye(3)
+LIBRARY = [
+    *map(named, UNARY_SPECIALS.split()),
+    named("arccosh", domain=(1.2, 3)),
+    named("arctan2", 2),
+    named("hypot", 2),
+    with_first("zeta", 2.5),
+    with_first("gammainc", 2.5),
+    with_first("gammaincc", 2.5),
+    unary(lambda x: library.HostFunction(np.add, x.type, (1,))(x), lambda x: x + 1, INTEGERS, label="HostFunction"),
+    *(
+        Row(library.ScatterReduce(1, name), scattered(1, getattr(np, name)), SCATTERS, REALS)
+        for name in ("multiply", "maximum", "minimum")
+    ),
+    Row(library.FFT((1,), False), lambda x: x @ linalg.dft(5), [[(2, 5)]], ("complex128", "complex64")),
+    Row(library.FFT((1,), True), lambda x: x @ linalg.dft(5).conj(), [[(2, 5)]], ("complex128", "complex64")),
+    Row(
+        lambda a, b: library.Solve()(dominant(a), b),
+        lambda a, b: linalg.inv(a + SHIFT) @ b,
+        [[(3, 3), (3, 2)], [(3, 3), (2, 3, 1)]],
+        FLOATS[:2],
+        label="Solve",
+    ),
+    Row(
+        library.Determinant(),
+        lambda a: [np.sign([[linalg.det(a)]]), np.log(np.abs([[linalg.det(a)]]))],
+        [[(3, 3)], [(1, 1)]],
+        FLOATS[:2],
+    ),
+    Row(
+        lambda a: library.Cholesky()(dominant(a + p.swap_axes(a))),
+        lambda a: linalg.cholesky(a + a.T + SHIFT, lower=True),
+        [[(3, 3)]],
+        ("float64",),
+        label="Cholesky",
+    ),
+    factorisation(library.Qr(), lambda a: squares(linalg.qr(a, mode="economic")), [(3, 3), (4, 2)]),
+    factorisation(library.Svd(), lambda a: squares(thin_svd(a)), [(3, 3), (4, 2), (2, 4)]),
+]
+
+ROWS = [*ELEMENTWISE, *SOURCES, *MOVES, *REDUCTIONS, *INDEXING, *CONTRACTIONS, *WINDOWS, *WHOLES, *CONTROL, *LIBRARY]

@@ -239,3 +239,22 @@ WINDOW = p.Window((3, 3), (1, 1), ((0, 0), (0, 0)), (1, 1))
 def test_operands_that_do_not_fit_are_named(prim, types, error, words):
     with pytest.raises(error, match=words):
         prim.infer(*types)
+
+
+@pytest.mark.parametrize("spoiler", [0.5, np.nan, np.inf])
+def test_a_large_convolution_spoils_only_the_windows_that_see_a_bad_number(spoiler):
+    """Large enough for a fast algorithm, whose tiles mix their elements."""
+    rng = np.random.default_rng(0)
+    image, filters = (random_array(rng, x, dtypes.float32, (-0.5, 0.5)) for x in [(3, 48, 27, 30), (72, 48, 3, 3)])
+    image[1, 5, 9, 29] = spoiler
+
+    def trace(image, filters):
+        y = p.Conv(WINDOW._replace(padding=((1, 1), (1, 1))), 1)(image, filters)
+        return [y, *p.gradients([y], [p.Tanh()(y) * 0.1], [image, filters])]
+
+    graph = Graph.trace(trace, map(Abstract.of, (image, filters)))
+    got, want = compiled(graph)(image, filters), Interpreter(graph)(image, filters)
+    # In the filters' gradient, a bad number may spread over the nine taps of its own filters.
+    got[2], want[2] = (np.where(np.isfinite(x).all((2, 3), keepdims=True), x, np.nan) for x in (got[2], want[2]))
+    for pair in zip(got, want, strict=True):
+        assert_close(*pair, slack=10)
