@@ -39,6 +39,13 @@ def appended_late():
     return net
 
 
+def nested_lists_appended_late():
+    net = Holder(nn.CellList())
+    for _ in range(2):
+        net.held.append(Holder(nn.CellList([dense()])))
+    return net
+
+
 def with_first_deleted():
     net = Holder(nn.CellList([nn.ReLU(), dense()]))
     del net.held[0]
@@ -57,6 +64,7 @@ def with_first_deleted():
         (lambda: Holder([dense()]), []),
         (lambda: nn.SequentialCell([dense()] * 2), ["1.weight"]),
         (appended_late, ["held.0.weight", "held.1.weight"]),
+        (nested_lists_appended_late, ["0.held.0.weight", "0.held.1.held.0.weight"]),  # as MindSpore names them
         (with_first_deleted, ["held.0.weight"]),
         (lambda: ms.mint.nn.LayerNorm(3), ["weight", "bias"]),
     ],

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
 from typing import Any, Self
 
 from sporeling.nn.cell import Cell
@@ -13,10 +14,21 @@ __all__ = ["CellDict", "CellList", "SequentialCell"]
 
 class _Container(Cell):
     def _prefix(self) -> str:
-        """What the owners of this container have put before the names of its parameters."""
-        for path, parameter in self.parameters_and_names():
-            return parameter.name.removesuffix(path) if parameter.name.endswith(path) else ""
-        return ""
+        """What owners have put before the names of this container's parameters, guessed as MindSpore guesses it.
+
+        That is the text before the first child's key, where the second child has its key too, or else the last such
+        place. The guess is wrong for some nested lists, but the names that it gives are those in checkpoints.
+        """
+        named = (
+            (key, x.name.split("."))
+            for key, cell in self._cells.items()
+            for _, x in islice(cell.parameters_and_names(), 1)
+        )
+        key, parts = next(named, ("", []))
+        next_key, next_parts = next(named, ("", []))
+        places = [k for k, part in enumerate(parts) if part == key]
+        confirmed = [k for k in places if next_parts[k : k + 1] == [next_key]]
+        return "".join(f"{part}." for part in parts[: (confirmed or places[-1:] or [0])[0]])
 
     def _adopt(self, name: str, cell: Cell, prefix: str) -> None:
         if not isinstance(cell, Cell):

@@ -52,7 +52,7 @@ class Owner(Compilable):
         old = vars(self).get(name)
         if isinstance(value, Owner | Parameter | ParameterTuple):
             self._name_parameters_of(name, value)
-        elif isinstance(old, Parameter) and isinstance(value, Tensor):
+        elif isinstance(old, Parameter) and isinstance(value, Tensor | int | float):
             old.set_data(value)  # as in `self.weight += 1`
             return
         elif isinstance(old, Owner | Parameter) and value is not None:

@@ -228,7 +228,7 @@ def max_unpool(
 def fractional_max_pool(
     input: Tensor, samples: Tensor, rank: int, size: s.Sizes, counts: Sequence[int], return_indices: bool
 ) -> Any:
-    """The maxima of `counts` windows at uneven steps. `samples` (N, C, rank) in [0, 1) shift them: (W, H), or (D, H, W)."""
+    """The maxima of `counts` windows at uneven steps, which `samples` in [0, 1) shift along (W, H) or (D, H, W)."""
     batch = Batch("FractionalMaxPool", s.floating("FractionalMaxPool", input), rank)
     x, extent = batch.image, batch.image.shape[2:]
     planes, area, sizes = (

@@ -11,7 +11,7 @@ import numpy as np
 from sporeling import ops
 from sporeling.common.initializer import Init
 from sporeling.common.parameter import ParameterTuple
-from sporeling.composites.arguments import require
+from sporeling.composites.arguments import one_of, require
 from sporeling.composites.neural import updates
 from sporeling.ir import dtypes
 from sporeling.nn.cell import Cell
@@ -62,7 +62,7 @@ class Optimizer(Cell):
     """
 
     use_parallel = use_flattened_params = False
-    target, unique = "CPU", True
+    unique, _target = True, "CPU"
 
     def __init__(
         self, learning_rate: Rate, parameters: Parameters, weight_decay: float | Cell = 0.0, loss_scale: float = 1.0
@@ -96,6 +96,22 @@ class Optimizer(Cell):
         self.cache_enable = self.ps_parameters
         self.hyper_map, self.hyper_map_reverse = ops.HyperMap(), ops.HyperMap(None, True)
         self.map_, self.map_reverse, self.assignadd = ops.Map(), ops.Map(None, True), ops.assign_add
+
+    @property
+    def target(self) -> str:
+        """A hint on which device to update on."""
+        return self._target
+
+    @target.setter
+    def target(self, value: str) -> None:
+        self._set_base_target(value)
+
+    def _set_base_target(self, value: str) -> None:
+        self._target = one_of(self.cls_name, "target", value, ("CPU", "GPU", "Ascend"))
+
+    def _is_dynamic_lr_or_weight_decay(self) -> bool:
+        """Published optimizers call this to know whether to count steps."""
+        return self.dynamic_lr or self.dynamic_weight_decay
 
     def _checked_rate(self, rate: Rate, name: str) -> Any:
         if isinstance(rate, Cell):
@@ -199,6 +215,10 @@ class Optimizer(Cell):
     def scale_grad(self, gradients: Gradients) -> Gradients:
         """The gradients over the loss scale."""
         return tuple(g * (1 / self.loss_scale) for g in gradients) if self.need_scale else gradients
+
+    def _grad_sparse_indices_deduplicate(self, gradients: Gradients) -> Gradients:
+        """Published optimizers call this. Gradients are dense, so it returns them."""
+        return gradients
 
     def flatten_gradients(self, gradients: Gradients) -> Gradients:
         """Parameters are never fused into one tensor, so this returns the gradients."""
