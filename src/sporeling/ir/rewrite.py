@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable
+from contextvars import ContextVar
+from typing import NamedTuple
 
 from sporeling.ir.graph import Graph, ancestry, label_of
 from sporeling.ir.node import Input, Kind, Node, Primitive
@@ -11,6 +13,17 @@ from sporeling.ir.origin import originating
 
 # A rule returns an equal value of the same type, or None. It is pure, and its docstring says why it ends.
 Rule = Callable[[Node], Node | None]
+
+
+class Change(NamedTuple):
+    """A node gave way to another: through a rule or, if there is none, because the two are equal."""
+
+    old: Node
+    new: Node
+    rule: Rule | None
+
+
+journal: ContextVar[list[Change] | None] = ContextVar("journal", default=None)  # set by whoever wants to be told
 
 
 class Rules:
@@ -34,6 +47,8 @@ class Rules:
                 found = rule(node)
             if found is not None:
                 assert found.type == node.type, f"{rule.__name__} turned {node} into {found}"
+                if (changes := journal.get()) is not None:
+                    changes.append(Change(node, found, rule))
                 return found
         return None
 
@@ -59,6 +74,8 @@ class _Rewriter:
         prim = node.prim
         key = (prim, inputs)
         if not prim.has_effect and (equal := self.seen.get(key)) is not None:
+            if (changes := journal.get()) is not None:
+                changes.append(Change(node, equal, None))
             return equal
         if prim.regions:
             prim = prim.with_regions([self.rules(region) for region in prim.regions])
