@@ -61,6 +61,7 @@ def with_first_deleted():
         (lambda: Holder(nn.CellDict({"a": dense()})), ["held.a.weight"]),
         (lambda: Holder(ParameterTuple([Parameter(1.0), Parameter(1.0, "k")])), ["Parameter$1", "k"]),
         (lambda: Holder(nn.CellList([dense(), dense()], auto_prefix=False), False), ["held.0.weight", "held.1.weight"]),
+        (lambda: Holder(Holder(nn.RNN(1, 1, has_bias=False))), ["held.held.weight_ih_l0", "held.held.weight_hh_l0"]),
         (lambda: Holder([dense()]), []),
         (lambda: nn.SequentialCell([dense()] * 2), ["1.weight"]),
         (appended_late, ["held.0.weight", "held.1.weight"]),

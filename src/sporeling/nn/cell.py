@@ -21,6 +21,7 @@ class Cell(Stateful):
 
     training = False
     requires_grad = False
+    phase = "train"
     parameter_layout_dict: Mapping[str, Any] = MappingProxyType({})  # no parameter is split over devices
     _computing_dtype: DType | None = None
     _result_dtype: DType | None = None  # set by `amp`, where a cell borders on another precision

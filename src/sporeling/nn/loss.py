@@ -40,11 +40,11 @@ class LossBase(Cell):
         return losses.weighted_loss(x, weights, self.reduction)
 
 
-class _Loss(Configured, LossBase):
+class _ConfiguredLoss(Configured, LossBase):
     pass
 
 
-class MSELoss(_Loss):
+class MSELoss(_ConfiguredLoss):
     """The squared differences."""
 
     reduction: Reduction = "mean"
@@ -53,7 +53,7 @@ class MSELoss(_Loss):
         return losses.mse_loss(logits, labels, self.reduction)
 
 
-class L1Loss(_Loss):
+class L1Loss(_ConfiguredLoss):
     """The absolute differences."""
 
     reduction: Reduction = "mean"
@@ -62,7 +62,7 @@ class L1Loss(_Loss):
         return losses.l1_loss(logits, labels, self.reduction)
 
 
-class MAELoss(_Loss):
+class MAELoss(_ConfiguredLoss):
     """The absolute differences."""
 
     reduction: Reduction = "mean"
@@ -71,14 +71,14 @@ class MAELoss(_Loss):
         return losses.l1_loss(logits, label, self.reduction)
 
 
-class RMSELoss(_Loss):
+class RMSELoss(_ConfiguredLoss):
     """The root of the mean squared difference."""
 
     def construct(self, logits: Tensor, label: Tensor) -> Tensor:
         return elementary.sqrt(losses.mse_loss(logits, label))
 
 
-class SmoothL1Loss(_Loss):
+class SmoothL1Loss(_ConfiguredLoss):
     """The absolute differences, rounded to a parabola within `beta` of zero."""
 
     beta: NotNegative = 1.0
@@ -88,7 +88,7 @@ class SmoothL1Loss(_Loss):
         return losses.smooth_l1_loss(logits, labels, self.beta, self.reduction)
 
 
-class HuberLoss(_Loss):
+class HuberLoss(_ConfiguredLoss):
     """Half the squared differences up to `delta`, and linear beyond it."""
 
     reduction: Reduction = "mean"
@@ -98,7 +98,7 @@ class HuberLoss(_Loss):
         return losses.huber_loss(logits, labels, self.reduction, self.delta)
 
 
-class SoftmaxCrossEntropyWithLogits(_Loss):
+class SoftmaxCrossEntropyWithLogits(_ConfiguredLoss):
     """The cross-entropy of logits with classes if `sparse`, and otherwise with probabilities."""
 
     sparse: bool = False
@@ -108,7 +108,7 @@ class SoftmaxCrossEntropyWithLogits(_Loss):
         return classification.softmax_cross_entropy(logits, labels, self.sparse, self.reduction)
 
 
-class CrossEntropyLoss(_Loss):
+class CrossEntropyLoss(_ConfiguredLoss):
     """The cross-entropy of logits (N, C, *) with classes (N, *) or with probabilities (N, C, *)."""
 
     weight: Tensor | None = None
@@ -122,7 +122,7 @@ class CrossEntropyLoss(_Loss):
         )
 
 
-class NLLLoss(_Loss):
+class NLLLoss(_ConfiguredLoss):
     """Minus the log-probabilities of the labelled classes."""
 
     weight: Tensor | None = None
@@ -133,7 +133,7 @@ class NLLLoss(_Loss):
         return classification.nll_loss(logits, labels, self.weight, self.ignore_index, self.reduction)
 
 
-class FocalLoss(_Loss):
+class FocalLoss(_ConfiguredLoss):
     """The cross-entropy, scaled down by `(1 - p) ** gamma` where the right class has the probability p."""
 
     weight: Tensor | None = None
@@ -144,7 +144,7 @@ class FocalLoss(_Loss):
         return classification.focal_loss(logits, labels, self.weight, self.gamma, self.reduction)
 
 
-class BCELoss(_Loss):
+class BCELoss(_ConfiguredLoss):
     """The binary cross-entropy of probabilities."""
 
     weight: Tensor | None = None
@@ -154,7 +154,7 @@ class BCELoss(_Loss):
         return losses.binary_cross_entropy(logits, labels, self.weight, self.reduction)
 
 
-class BCEWithLogitsLoss(_Loss):
+class BCEWithLogitsLoss(_ConfiguredLoss):
     """The binary cross-entropy of logits. `pos_weight` scales the terms of the positives."""
 
     reduction: Reduction = "mean"
@@ -165,7 +165,7 @@ class BCEWithLogitsLoss(_Loss):
         return losses.binary_cross_entropy_with_logits(input, target, self.weight, self.pos_weight, self.reduction)
 
 
-class KLDivLoss(_Loss):
+class KLDivLoss(_ConfiguredLoss):
     """The Kullback-Leibler divergence of the probabilities `labels` from the log-probabilities `logits`."""
 
     reduction: str = "mean"
@@ -174,7 +174,7 @@ class KLDivLoss(_Loss):
         return losses.kl_div(logits, labels, self.reduction)
 
 
-class SoftMarginLoss(_Loss):
+class SoftMarginLoss(_ConfiguredLoss):
     """`log(1 + exp(-labels * logits))`, for labels of 1 and -1."""
 
     reduction: Reduction = "mean"
@@ -183,7 +183,7 @@ class SoftMarginLoss(_Loss):
         return losses.soft_margin_loss(logits, labels, self.reduction)
 
 
-class MultiLabelSoftMarginLoss(_Loss):
+class MultiLabelSoftMarginLoss(_ConfiguredLoss):
     """The binary cross-entropy of each class's logit, averaged over the classes."""
 
     weight: Tensor | None = None
@@ -193,7 +193,7 @@ class MultiLabelSoftMarginLoss(_Loss):
         return losses.multilabel_soft_margin_loss(x, target, self.weight, self.reduction)
 
 
-class MultilabelMarginLoss(_Loss):
+class MultilabelMarginLoss(_ConfiguredLoss):
     """The hinge loss of each listed class against each other one."""
 
     reduction: Reduction = "mean"
@@ -202,7 +202,7 @@ class MultilabelMarginLoss(_Loss):
         return classification.multilabel_margin_loss(x, target, self.reduction)
 
 
-class HingeEmbeddingLoss(_Loss):
+class HingeEmbeddingLoss(_ConfiguredLoss):
     """The distance where the label is 1, and its shortfall from `margin` where it is -1."""
 
     margin: float = 1.0
@@ -212,7 +212,7 @@ class HingeEmbeddingLoss(_Loss):
         return losses.hinge_embedding_loss(logits, labels, self.margin, self.reduction)
 
 
-class MarginRankingLoss(_Loss):
+class MarginRankingLoss(_ConfiguredLoss):
     """`max(0, margin - target * (input1 - input2))`."""
 
     margin: float = 0.0
@@ -222,7 +222,7 @@ class MarginRankingLoss(_Loss):
         return losses.margin_ranking_loss(input1, input2, target, self.margin, self.reduction)
 
 
-class CosineEmbeddingLoss(_Loss):
+class CosineEmbeddingLoss(_ConfiguredLoss):
     """One less the rows' cosine where the label is 1, and its excess over `margin` where it is -1."""
 
     margin: float = 0.0
@@ -232,7 +232,7 @@ class CosineEmbeddingLoss(_Loss):
         return losses.cosine_embedding_loss(logits_x1, logits_x2, labels, self.margin, self.reduction)
 
 
-class GaussianNLLLoss(_Loss):
+class GaussianNLLLoss(_ConfiguredLoss):
     """Minus the log-density of the labels under normals with the means `logits` and the variances `var`."""
 
     full: bool = False
@@ -243,7 +243,7 @@ class GaussianNLLLoss(_Loss):
         return losses.gaussian_nll_loss(logits, labels, var, self.full, self.eps, self.reduction)
 
 
-class PoissonNLLLoss(_Loss):
+class PoissonNLLLoss(_ConfiguredLoss):
     """Minus the log-probability of counts under Poisson distributions."""
 
     log_input: bool = True
@@ -255,7 +255,7 @@ class PoissonNLLLoss(_Loss):
         return losses.poisson_nll_loss(input, target, self.log_input, self.full, self.eps, self.reduction)
 
 
-class DiceLoss(_Loss):
+class DiceLoss(_ConfiguredLoss):
     """One less the Dice coefficient, which measures how two masks overlap."""
 
     smooth: Positive = 1e-5
@@ -264,7 +264,7 @@ class DiceLoss(_Loss):
         return losses.dice_loss(logits, label, self.smooth)
 
 
-class MultiClassDiceLoss(_Loss):
+class MultiClassDiceLoss(_ConfiguredLoss):
     """The Dice loss of each class along axis 1, averaged. The class `ignore_indiex` adds nothing."""
 
     weights: Tensor | None = None
@@ -284,7 +284,7 @@ class MultiClassDiceLoss(_Loss):
         return sum(terms[1:], terms[0]) / classes
 
 
-class MultiMarginLoss(_Loss):
+class MultiMarginLoss(_ConfiguredLoss):
     """The mean hinge loss of the labelled class against each other one."""
 
     p: int = 1
@@ -297,7 +297,7 @@ class MultiMarginLoss(_Loss):
         return classification.multi_margin_loss(x, target, self.p, self.margin, weight, self.reduction)
 
 
-class TripletMarginLoss(_Loss):
+class TripletMarginLoss(_ConfiguredLoss):
     """How far each anchor is from being nearer to its positive than to its negative by `margin`."""
 
     p: float = 2
@@ -311,7 +311,7 @@ class TripletMarginLoss(_Loss):
         return losses.triplet_margin_loss(x, positive, negative, margin, self.p, self.eps, self.swap, self.reduction)
 
 
-class TripletMarginWithDistanceLoss(_Loss):
+class TripletMarginWithDistanceLoss(_ConfiguredLoss):
     """TripletMarginLoss with any function for the distance."""
 
     distance_function: Callable[[Tensor, Tensor], Tensor] | None = None
@@ -325,7 +325,7 @@ class TripletMarginWithDistanceLoss(_Loss):
         return losses.triplet_hinge(distance(x, positive), distance(x, negative), swapped, self.margin, self.reduction)
 
 
-class CTCLoss(_Loss):
+class CTCLoss(_ConfiguredLoss):
     """Minus the log-probability of the targets over all their alignments with `log_probs` (T, N, C) or (T, C)."""
 
     blank: int = 0

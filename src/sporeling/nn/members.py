@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import OrderedDict
-from collections.abc import Callable, Iterable, Iterator, MutableMapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
+from types import MappingProxyType
 from typing import Any, Self
 
 from sporeling.common.parameter import ParameterTuple
@@ -43,6 +44,7 @@ class Owner(Compilable):
     """
 
     param_prefix = ""
+    _tuple_paths: Mapping[str, tuple[str, ...]] = MappingProxyType({})
 
     def __init__(self, auto_prefix: bool) -> None:
         super().__init__()
@@ -75,6 +77,8 @@ class Owner(Compilable):
             taken = sum(key.startswith(f"{UNNAMED}$") for key, _ in self._own_parameters())
             for number, parameter in enumerate(unnamed, taken + 1):
                 parameter.name = f"{UNNAMED}${number}"
+            # Their paths are the names that they have now; owners will put prefixes before the names.
+            self._tuple_paths = {**self._tuple_paths, name: tuple(parameter.name for parameter in value)}
 
     def _store_attribute(self, name: str, value: Any) -> None:
         """Every change of an attribute ends here."""
@@ -163,7 +167,7 @@ class Owner(Compilable):
             if isinstance(value, Parameter):
                 yield name, value
             elif isinstance(value, ParameterTuple):
-                yield from ((parameter.name, parameter) for parameter in value)
+                yield from zip(self._tuple_paths[name], value, strict=True)
 
     def parameters_and_names(self, name_prefix: str = "", expand: bool = True) -> Iterator[tuple[str, Parameter]]:
         """Each parameter once, with its path."""

@@ -84,27 +84,49 @@ def convolve_transposed(
     return tensor_of(batch.restore(_biased(name, y, bias)))
 
 
-def _convolution(rank: int):  # type: ignore[no-untyped-def]
-    @composite
-    def conv(
-        input: Tensor,
-        weight: Tensor,
-        bias: Tensor | None = None,
-        stride: s.Sizes = 1,
-        pad_mode: str = "valid",
-        padding: s.Sizes = 0,
-        dilation: s.Sizes = 1,
-        groups: int = 1,
-    ) -> Tensor:
-        """Correlate `input` (N, C, *) with the filters `weight` (K, C / groups, *)."""
-        amounts = padding_for_mode(f"conv{rank}d", pad_mode, padding, rank)
-        return convolve(input, weight, bias, rank, stride, amounts, dilation, groups)
-
-    conv.__name__ = conv.__qualname__ = f"conv{rank}d"
-    return conv
+@composite
+def conv1d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: s.Sizes = 1,
+    pad_mode: str = "valid",
+    padding: s.Sizes = 0,
+    dilation: s.Sizes = 1,
+    groups: int = 1,
+) -> Tensor:
+    """Correlate `input` (N, C, L) with the filters `weight` (K, C / groups, L)."""
+    return convolve(input, weight, bias, 1, stride, padding_for_mode("conv1d", pad_mode, padding, 1), dilation, groups)
 
 
-conv1d, conv2d, conv3d = map(_convolution, (1, 2, 3))
+@composite
+def conv2d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: s.Sizes = 1,
+    pad_mode: str = "valid",
+    padding: s.Sizes = 0,
+    dilation: s.Sizes = 1,
+    groups: int = 1,
+) -> Tensor:
+    """Correlate `input` (N, C, H, W) with the filters `weight` (K, C / groups, H, W)."""
+    return convolve(input, weight, bias, 2, stride, padding_for_mode("conv2d", pad_mode, padding, 2), dilation, groups)
+
+
+@composite
+def conv3d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: s.Sizes = 1,
+    pad_mode: str = "valid",
+    padding: s.Sizes = 0,
+    dilation: s.Sizes = 1,
+    groups: int = 1,
+) -> Tensor:
+    """Correlate `input` (N, C, D, H, W) with the filters `weight` (K, C / groups, D, H, W)."""
+    return convolve(input, weight, bias, 3, stride, padding_for_mode("conv3d", pad_mode, padding, 3), dilation, groups)
 
 
 def conv_transpose2d(

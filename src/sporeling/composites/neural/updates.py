@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -30,7 +31,7 @@ class Step(NamedTuple):
 
     def unbias(self, beta: float) -> Node:
         """`1 - beta ** count`."""
-        return -p.Expm1()(self.number * s.log(self.number.like(1) - (1 - beta))) if beta else self.number.like(1)
+        return -p.Expm1()(self.number * math.log(beta)) if beta else self.number.like(1)
 
 
 Rule = Callable[..., Sequence[Node]]

@@ -36,11 +36,13 @@ class _Conv(Configured):
         name, rank, settings = self.cls_name, self._rank, vars(self)
         one_of(name, "data_format", settings.setdefault("data_format", self._formats[0]), self._formats)
         self._channels_last = settings["data_format"] == "NHWC"
-        self._padding = padding_for_mode(name, self.pad_mode, self.padding, rank)
         for key in ("kernel_size", "stride", "dilation"):  # a 1-D layer is stored as a 2-D one with a single row
             setattr(self, key, (1,) * (rank == 1) + per_axis(name, key, settings[key], rank))
-        if rank == 1 and not isinstance(self._padding, str):
-            self._padding = self._padding[-1:]  # type: ignore[index]
+        self._window = (
+            self.stride[-rank:],
+            padding_for_mode(name, self.pad_mode, self.padding, rank),
+            settings["dilation"][-rank:],
+        )
         channels, group = (self.out_channels, self.in_channels), settings["group"]
         require(
             name,
@@ -63,12 +65,11 @@ class _Conv(Configured):
             self.bias = new_parameter("bias", settings["bias_init"], channels[:1], settings["dtype"], fan_in)
 
     def _convolve(self: Any, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-        rank = self._rank
-        stride, dilation = self.stride[-rank:], self.dilation[-rank:]
+        rank, (stride, padding, dilation) = self._rank, self._window
         if self._is_transposed:
             extra = self.output_padding if rank == 3 else 0
-            return convolve_transposed(x, weight, bias, rank, stride, self._padding, extra, dilation, self.group)
-        return convolve(x, weight, bias, rank, stride, self._padding, dilation, self.group, self._channels_last)
+            return convolve_transposed(x, weight, bias, rank, stride, padding, extra, dilation, self.group)
+        return convolve(x, weight, bias, rank, stride, padding, dilation, self.group, self._channels_last)
 
     def construct(self, x: Tensor) -> Tensor:
         return self._convolve(x, self.weight, self.bias)
