@@ -1,7 +1,6 @@
 """MindSpore's module paths and old names, under sporeling's own name."""
 
 import importlib
-import operator
 import subprocess
 import sys
 
@@ -45,7 +44,9 @@ def test_star_import():
 
 @pytest.mark.parametrize(("old", "new"), RENAMED.items())
 def test_old_names(old, new):
-    assert operator.attrgetter(old.removeprefix("sporeling."))(ms) is getattr(ms, new)
+    path, _, name = old.rpartition(".")
+    module = importlib.import_module(path)
+    assert getattr(module, name) is getattr(module, new)
 
 
 def test_log(caplog):
@@ -60,3 +61,14 @@ def test_tensor_is_a_function_and_not_the_package():
 def test_run_check(capsys):
     ms.run_check()
     assert "works on the device CPU" in capsys.readouterr().out
+
+
+def test_a_path_that_is_also_a_function(mode):
+    from sporeling.common.mutable import mutable as deep
+
+    from sporeling.common import jit, mutable
+
+    assert (jit, deep) == (ms.jit, ms.mutable)
+    assert ms.jit(lambda x: x * mutable(2))(ms.common.tensor(3)).tolist() == 6
+    with pytest.raises(TypeError, match="cannot be called"):
+        ms.ops.operations()

@@ -171,3 +171,11 @@ def test_vmap_writes_to_a_local_of_compiled_code():
         return total
 
     close(ms.jit(f)(Tensor(A)), A.sum(0))
+
+
+@pytest.mark.parametrize(
+    ("function", "out_axes"), [(lambda x: float(x.sum()), 0), (lambda x: x * float(x.sum()), None)]
+)
+def test_vmap_in_turn_drops_no_result(function, out_axes):
+    with pytest.raises(RuntimeError, match="differs between the slices"):
+        ms.vmap(function, 0, out_axes)(Tensor(A))

@@ -24,13 +24,12 @@ def _extend(module: ModuleType) -> None:
     name, own = module.__name__, vars(module).get("__getattr__")
 
     def find(attribute: str) -> Any:
-        if f"{name}.{attribute}" in MODULES:
-            return importlib.import_module(f"{name}.{attribute}")
-        if f"{name}.{attribute}" in RENAMED:
-            return getattr(module, RENAMED[f"{name}.{attribute}"])
+        path, folders = f"{name}.{attribute}", vars(module).get("__path__")
+        if path in MODULES or (name in MODULES and folders and PathFinder.find_spec(path, folders)):
+            return importlib.import_module(path)
+        if path in RENAMED:
+            return getattr(module, RENAMED[path])
         for source in map(importlib.import_module, MODULES.get(name, ())):
-            if attribute == "__all__" and not hasattr(module, "__file__"):
-                return getattr(source, "__all__", None) or [x for x in dir(source) if not x.startswith("_")]
             if not attribute.startswith("__") and hasattr(source, attribute):
                 value = getattr(source, attribute)
                 if own is None:
@@ -43,6 +42,23 @@ def _extend(module: ModuleType) -> None:
     vars(module)["__getattr__"] = find
     if name in _PARENTS:
         vars(module).setdefault("__path__", [])  # only a package can have submodules
+
+
+class _Row(ModuleType):
+    """A module that has no file."""
+
+    def __dir__(self) -> list[str]:
+        source = importlib.import_module(MODULES[self.__name__][0])
+        return getattr(source, "__all__", None) or [name for name in dir(source) if not name.startswith("_")]
+
+    __all__ = property(__dir__)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """In MindSpore, `common.mutable` and its like are a module to import from, and also a function."""
+        source = importlib.import_module(MODULES[self.__name__][0])
+        if (function := vars(source).get(self.__name__.rpartition(".")[2])) in (None, self):
+            raise TypeError(f"The module '{self.__name__}' cannot be called.")
+        return function(*args, **kwargs)
 
 
 class _RealLoader(SourceFileLoader):
@@ -65,10 +81,7 @@ class _Finder:
         return ModuleSpec(name, cls) if name in MODULES else None  # type: ignore[arg-type]
 
     @staticmethod
-    def create_module(spec: ModuleSpec) -> None:
-        return None
+    def create_module(spec: ModuleSpec) -> ModuleType:
+        return _Row(spec.name)
 
-    @staticmethod
-    def exec_module(module: ModuleType) -> None:
-        _extend(module)
-        vars(module)["__dir__"] = lambda: module.__all__
+    exec_module = staticmethod(_extend)

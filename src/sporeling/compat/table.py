@@ -4,6 +4,7 @@
 # sporeling has a real module of that path, the row supplies only what that module lacks.
 _ROWS: dict[str, tuple[str, ...]] = {
     "log": ("compat.log",),
+    "common": ("",),
     "common.{api,tensor,parameter,seed,generator,sparse_tensor,mutable,lazy_inline,recompute,symbol}": ("",),
     "common.{hook_handle,jit_config,_decorator}": ("",),
     "nn.{cell,layer,loss,optim,wrap,grad,learning_rate_schedule,dynamic_lr}": ("nn",),
@@ -29,9 +30,8 @@ _ROWS: dict[str, tuple[str, ...]] = {
     "train.serialization": ("formats", "train", ""),
     "train.{amp,loss_scale_manager}": ("amp", "train"),
     "dataset.{engine,core}": ("dataset",),
-    "dataset.engine.{datasets,datasets_vision,datasets_text,datasets_standard_format,datasets_user_defined,samplers}": (
-        "dataset",
-    ),
+    "dataset.engine.{datasets,datasets_vision,datasets_text,samplers}": ("dataset",),
+    "dataset.engine.{datasets_standard_format,datasets_user_defined}": ("dataset",),
     "dataset.core.config": ("dataset.config",),
     "dataset.vision.{c_transforms,py_transforms,transforms,utils}": ("dataset.vision",),
     "dataset.transforms.{c_transforms,py_transforms,transforms}": ("dataset.transforms",),
@@ -39,7 +39,7 @@ _ROWS: dict[str, tuple[str, ...]] = {
 }
 
 # Names that MindSpore once had, and those that took their place.
-RENAMED = {"sporeling.ms_function": "jit", "sporeling.ms_class": "jit_class"}
+RENAMED = {"sporeling.ms_function": "jit", "sporeling.ms_class": "jit_class", "sporeling.nn._Loss": "LossBase"}
 
 
 def _expand(pattern: str) -> list[str]:

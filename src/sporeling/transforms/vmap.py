@@ -11,11 +11,12 @@ from sporeling.tensor import Tensor, active, composite, node_of, tensor_of
 from sporeling.transforms.batching import Lane, batch, move_axis, spread
 from sporeling.transforms.gradients import Function, derived
 from sporeling.transforms.recording import Recording, record
-from sporeling.transforms.trees import tensors_in, with_tensors
+from sporeling.transforms.trees import map_tensors, tensors_in, with_tensors
 
 __all__ = ["vmap"]
 
 Axis = int | None
+_NOT_SHARED = "For 'vmap', 'out_axes' is None for a result that differs between the slices."
 
 
 def vmap(fn: Function, in_axes: Any = 0, out_axes: Any = 0) -> Function:
@@ -104,7 +105,7 @@ def _batched(
     results = []
     for lane, axis in zip(batch(recording.graph, lanes, size), destinations, strict=True):
         if axis is None and lane.is_batched:
-            raise RuntimeError("For 'vmap', 'out_axes' is None for a result that differs between the slices.")
+            raise RuntimeError(_NOT_SHARED)
         results.append(tensor_of(lane.node if axis is None else move_axis(spread(lane, size), 0, axis)))
     return results
 
@@ -118,10 +119,15 @@ def _in_turn(functions: Sequence[Function], args: tuple[Any, ...], axes: list[Ax
     for k, fn in enumerate(functions):
         views = [x if axis is None else x[*[slice(None)] * axis, k] for x, axis in zip(tensors, axes, strict=True)]
         results.append(fn(*with_tensors(args, views)))
-    stacked = [
-        parts[0] if axis is None else stack(parts, axis)
-        for axis, parts in zip(
-            _destinations(out_axes, results[0]), zip(*map(tensors_in, results), strict=True), strict=True
-        )
-    ]
-    return with_tensors(results[0], stacked)
+    if len({repr(map_tensors(lambda _: None, result)) for result in results}) > 1:
+        raise RuntimeError("For 'vmap', a result that differs between the slices must be a Tensor.")
+    columns = zip(*map(tensors_in, results), strict=True)
+    return with_tensors(results[0], map(_joined, columns, _destinations(out_axes, results[0])))
+
+
+def _joined(parts: Sequence[Tensor], axis: Axis) -> Tensor:
+    if axis is not None:
+        return stack(parts, axis)
+    if len({part._array().tobytes() for part in parts}) > 1:
+        raise RuntimeError(_NOT_SHARED)
+    return parts[0]
