@@ -130,6 +130,19 @@ def test_changing_numbers_stay_real_where_that_would_show(strict):
         assert sourceless(ms.Tensor(1.0), k).item() == 1
 
 
+def test_a_chosen_parameter_is_that_parameter():
+    left, right = ms.Parameter(0.0), ms.Parameter(0.0)
+
+    @ms.jit(fullgraph=True)
+    def bump(x):
+        chosen = left if x > 0 else right
+        chosen += x
+        return chosen
+
+    assert [bump(ms.Tensor(x)) is left for x in (1.0, -2.0, 4.0)] == [True, False, True]
+    assert (left.item(), right.item()) == (5, -2)
+
+
 def test_a_training_step_leaves_other_holders_of_its_weights_alone(strict):
     net = nn.Dense(2, 1, weight_init="ones", has_bias=False)
     step = nn.TrainOneStepCell(nn.WithLossCell(net, nn.MSELoss()), nn.SGD(net.trainable_params(), 0.125))

@@ -164,7 +164,7 @@ class Merge:
 
     def _distinct(self, a: Any, b: Any) -> Any:
         model = b if a is NOTHING else a
-        if isinstance(model, Tensor):
+        if isinstance(model, Tensor) and not model.is_weight:
             return self._leaf(a, b)
         if NOTHING is a or NOTHING is b:
             if not self._is_fresh(model) and not isinstance(model, tuple):
@@ -196,6 +196,8 @@ class Merge:
     def _leaf(self, a: Any, b: Any) -> Tensor:
         given = [(x, side) for side, x in enumerate((a, b)) if x is not NOTHING]
         if not all(isinstance(x, Tensor) or dtype_of(x) for x, _ in given):
+            raise Unmergeable
+        if any(isinstance(x, Tensor) and x.is_weight for x, _ in given):  # `+=` and `grad` would treat it differently
             raise Unmergeable
         nodes = [self._node(x, side) for x, side in given]
         is_number = {dtype_of(x) is not None for x, _ in given}

@@ -171,8 +171,6 @@ class _Attempt:
             root, stores = template.add(result), self.stores(template)
             if any(snapshot.restore() for snapshot in passed.snapshots.values()):
                 raise Unstageable("The function changes a list, dict or dataclass that it was given.")
-            for tensor in template.tensors:
-                tracer.note_escape(tensor)
             template.seal()
         return self.finish(template, root, stores)
 

@@ -32,7 +32,6 @@ class Template:
 
     def __init__(self, tape: Tape, given: Sequence[Any], is_outside: Callable[[Any], bool]) -> None:
         self.outputs: list[Node] = []
-        self.tensors: list[Tensor] = []  # those that are made anew
         self._tape, self._is_outside, self._count = tape, is_outside, len(given)
         self._steps: list[_Step] = []
         self._positions: dict[int, tuple[Any, int | None]] = {id(x): (x, k) for k, x in enumerate(given)}
@@ -49,7 +48,7 @@ class Template:
 
     def seal(self) -> None:
         """Let go of what only `add` needs."""
-        del self.tensors, self._tape, self._is_outside, self._positions
+        del self._tape, self._is_outside, self._positions
 
     def build(self, given: list[Any], results: Sequence[Buffer]) -> list[Any]:
         values = given.copy()
@@ -85,7 +84,6 @@ class Template:
         return self._object(value)
 
     def _tensor(self, value: Tensor) -> _Step:
-        self.tensors.append(value)
         k, kind = self._output(self._tape.node_of(value)), type(value)
         if kind is Tensor or not value.is_weight:
             return lambda _, results: Tensor._holding(results[k])

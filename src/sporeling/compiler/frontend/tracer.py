@@ -279,11 +279,6 @@ class Tracer(Staging):
         if a is not b and (kin := self._kin_of(a)) and kin is self._kin_of(b):
             self.retreat(kin.levels)
 
-    def note_escape(self, tensor: Tensor) -> None:
-        """A tensor outlives the call. If it may be a Parameter, it must then follow that one's updates."""
-        if (kin := self._kin_of(tensor)) and any((x := member()) is not None and x.is_weight for member in kin.members):
-            self.retreat(kin.levels)
-
     def note_change(self, owner: object) -> None:
         if active.tape is self:
             self.touched[id(owner)] = owner
