@@ -114,6 +114,30 @@ def return_from_nested_loops(x):
 
 
 @one_graph
+def constant_returned_on_a_later_trip(x):
+    trips = 0
+    while x[0] > 1:
+        if x[1] < 0.3:
+            break
+        if trips == 1:
+            return "second"
+        x, trips = x / 2, trips + 1
+    return "second"
+
+
+@several_graphs
+def closure_returned_from_a_loop(x):
+    def find(v):
+        while v[0] > 0.5:
+            v = v / 2
+            if v[0] < 3:
+                return lambda: v + 1
+        return lambda: v
+
+    return find(x)()
+
+
+@one_graph
 def closures(x):
     total = x * 0
 

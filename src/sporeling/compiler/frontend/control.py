@@ -168,7 +168,7 @@ class Loop:
             outcome: Outcome = region.undo()
             merge = Merge(region, UNCHANGED, outcome)
             sources = [id(pair.source) for pair in merge.pairs]
-            is_settled = len(set(sources)) == len(sources) and carried.keys() >= set(sources) and not merge.unbinds
+            is_settled = len(set(sources)) == len(sources) and carried.keys() >= set(sources) and not merge.changes_form
             self._passes += 1
             if self._passes > _MOST_PASSES:
                 region.give_up()

@@ -13,6 +13,7 @@ from sporeling.compiler.frontend.reach import Reach, is_users
 from sporeling.compiler.frontend.tracer import Tracer
 from sporeling.compiler.state import (
     ABSENT,
+    ATOMS,
     Contents,
     Snapshot,
     Tracked,
@@ -123,7 +124,7 @@ class Merge:
         self._levels = {region.site: region.retreat}
         self.pairs: list[Pair] = []
         self.changes: dict[Snapshot, Contents] = {}
-        self.unbinds = False
+        self.changes_form = False  # whether the first side's state would not do, even with other values
         self.written = [tensor for tensor, _ in (first.nodes | second.nodes).values()]
         for tensor in self.written:
             self.pairs.append(Pair(tensor, self._node(tensor, 0), self._node(tensor, 1), tensor))
@@ -144,7 +145,7 @@ class Merge:
         del self.pairs[count:]
         self._merged = {key: x for key, x in self._merged.items() if isinstance(x, Tensor) and id(x) not in dropped}
         self._tracer.unbound[snapshot.name] = self._levels
-        self.unbinds |= old is not ABSENT
+        self.changes_form |= old is not ABSENT
         return ABSENT
 
     def _node(self, value: Any, side: int) -> Node:
@@ -167,8 +168,15 @@ class Merge:
         if isinstance(model, Tensor) and not model.is_weight:
             return self._leaf(a, b)
         if NOTHING is a or NOTHING is b:
-            if not self._is_fresh(model) and not isinstance(model, tuple):
+            self.changes_form = True
+            if (
+                model is None
+                or isinstance(model, ATOMS)
+                or (self._region.is_old(model) and not isinstance(model, tuple))
+            ):
                 return model
+            if not self._is_fresh(model) and not isinstance(model, tuple):
+                raise Unmergeable
         elif type(a) is not type(b) or not (isinstance(a, tuple) or (self._is_fresh(a) and self._is_fresh(b))):
             raise Unmergeable
         elif not isinstance(a, tuple):
@@ -195,9 +203,8 @@ class Merge:
 
     def _leaf(self, a: Any, b: Any) -> Tensor:
         given = [(x, side) for side, x in enumerate((a, b)) if x is not NOTHING]
-        if not all(isinstance(x, Tensor) or dtype_of(x) for x, _ in given):
-            raise Unmergeable
-        if any(isinstance(x, Tensor) and x.is_weight for x, _ in given):  # `+=` and `grad` would treat it differently
+        # No tensor can stand for a Parameter, which `+=` and `grad` treat in ways of their own.
+        if not all(not x.is_weight if isinstance(x, Tensor) else dtype_of(x) for x, _ in given):
             raise Unmergeable
         nodes = [self._node(x, side) for x, side in given]
         is_number = {dtype_of(x) is not None for x, _ in given}

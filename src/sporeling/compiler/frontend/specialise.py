@@ -115,8 +115,10 @@ class _Attempt:
                     self.tracer.refuse(f"'{code.co_qualname}' uses '{name}', and its source is not available.")
 
     def takes_numbers(self) -> bool:
-        written = [x for x in self.originals if not x.__name__.startswith("__")]  # `dataclass` writes those
-        return all(map(hooks.takes_numbers, [entry_of(self.function), *written]))
+        readers = [x for x in self.originals if not x.__name__.startswith("__")]  # `dataclass` writes those
+        if any(map(dtype_of, self.call.leaves)):
+            readers.append(entry_of(self.function))
+        return all(map(hooks.takes_numbers, readers))
 
     def stand_in(self, value: Any, label: str, type: Abstract | None = None) -> Tensor:
         real = as_tensor(value)
