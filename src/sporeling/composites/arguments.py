@@ -13,7 +13,7 @@ from sporeling.ir import Dim, DType, Shape, SymbolicDim, dtypes
 from sporeling.tensor import Tensor
 
 Axes = int | Sequence[int] | None
-Size = Dim | Sequence[Dim]
+Size = Any  # a dimension, or a sequence of them
 _T = TypeVar("_T")
 
 _PYTHON_TYPES = {bool: dtypes.bool_, int: dtypes.int64, float: dtypes.float32, complex: dtypes.complex64}
@@ -98,7 +98,10 @@ def dtype_argument(caller: str, dtype: Any, default: DType | None = None) -> DTy
 
 def limits(dtype: DType) -> tuple[Any, Any]:
     """The least and the greatest finite number."""
-    if dtype is dtypes.bool_:
-        return False, True
-    info = ml_dtypes.finfo(dtype.numpy) if dtype.is_inexact else ml_dtypes.iinfo(dtype.numpy)
-    return (float(info.min), float(info.max)) if dtype.is_inexact else (int(info.min), int(info.max))
+    if dtype.is_inexact:
+        return float(float_info(dtype).min), float(float_info(dtype).max)
+    return (False, True) if dtype is dtypes.bool_ else (np.iinfo(dtype.numpy).min, np.iinfo(dtype.numpy).max)
+
+
+def float_info(dtype: DType) -> Any:
+    return ml_dtypes.finfo(dtype.numpy)  # type: ignore[no-untyped-call]

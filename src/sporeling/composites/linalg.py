@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from sporeling.composites import diagonals, elementary, shapes
-from sporeling.composites.arguments import integer, one_of, require
+from sporeling.composites.arguments import float_info, integer, one_of, require
 from sporeling.composites.arithmetic import maximum, where
 from sporeling.composites.creation import eye, iota
 from sporeling.composites.hosted import on_host, several_on_host, tensors_of
@@ -135,7 +135,7 @@ def pinv(x: Tensor, *, atol: Operand | None = None, rtol: Operand | None = None,
     x = diagonals.tril(x) + adjoint(diagonals.tril(x, -1)) if hermitian else x
     s, u, v = svd(x)
     if rtol is None:
-        rtol = max(x.shape[-2:]) * float(np.finfo(s.dtype.numpy).eps) if atol is None else 0.0
+        rtol = max(x.shape[-2:]) * float(float_info(s.dtype).eps) if atol is None else 0.0
     is_kept = s > maximum(s[..., :1] * rtol, 0.0 if atol is None else atol)
     return (v * (is_kept / where(is_kept, s, 1))[..., None, :]) @ adjoint(u)  # type: ignore[no-any-return]
 

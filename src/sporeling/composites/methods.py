@@ -59,10 +59,10 @@ class _Operators:
     __getitem__, __setitem__ = subscripts.getitem, updates.setitem
 
     def __eq__(self: Any, other: Any) -> Tensor:  # type: ignore[override]
-        return a.equal(self, other) if isinstance(other, _COMPARABLE) else NotImplemented  # type: ignore[arg-type, no-any-return]
+        return a.equal(self, other) if isinstance(other, _COMPARABLE) else NotImplemented  # type: ignore[arg-type]
 
     def __ne__(self: Any, other: Any) -> Tensor:  # type: ignore[override]
-        return a.not_equal(self, other) if isinstance(other, _COMPARABLE) else NotImplemented  # type: ignore[arg-type, no-any-return]
+        return a.not_equal(self, other) if isinstance(other, _COMPARABLE) else NotImplemented  # type: ignore[arg-type]
 
     def __contains__(self: Any, value: Any) -> bool:
         return bool(r.any(self == value))

@@ -69,8 +69,8 @@ def norm(
 def cond(A: Tensor, p: float | str | None = None) -> Tensor:
     """The condition number in the matrix norm `p`, by default 2."""
     if p in (None, 2, -2):
-        return matrix_norm(A, p or 2) / matrix_norm(A, -(p or 2))  # type: ignore[operator]
-    return matrix_norm(A, p) * matrix_norm(linalg.inverse(A), p)  # type: ignore[arg-type]
+        return matrix_norm(A, p or 2) / matrix_norm(A, -(p or 2))
+    return matrix_norm(A, p) * matrix_norm(linalg.inverse(A), p)
 
 
 @composite

@@ -95,7 +95,7 @@ def addbmm(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Operand = 1, 
 
 def _contracted(a: Tensor, b: Tensor, batch: Sequence[Sequence[int]], summed: Sequence[Sequence[int]]) -> Tensor:
     """One matrix product, whose axes are the paired `batch` axes, then the free axes of `a`, then those of `b`."""
-    matrices, sizes = [], []
+    matrices, sizes = list[Tensor](), []
     for x, paired, inner in zip((a, b), batch, summed, strict=True):
         free = [axis for axis in range(x.ndim) if axis not in (*paired, *inner)]
         lead, rest, depth = ([x.shape[axis] for axis in axes] for axes in (paired, free, inner))

@@ -307,4 +307,4 @@ def cov(
     total = sum(weights)
     centred = x - sum(x * weights, 1, True) / total
     freedom = total - correction * sum(weights * importance) / total
-    return ((centred * weights) @ elementary.conj(centred).T / freedom).squeeze()
+    return shapes.squeeze((centred * weights) @ elementary.conj(centred).T / freedom)

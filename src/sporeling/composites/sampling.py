@@ -118,8 +118,8 @@ def laplace(shape: Size, mean: Operand, lambda_param: Operand, seed: Seed = None
 
 
 def truncated_normal(shape: Size, low: float, high: float, seed: Seed = None) -> Tensor:
-    ends = (math.erf(x / math.sqrt(2)) for x in (low, high))
-    return (uniform(shape, *ends, seed=seed).erfinv() * math.sqrt(2)).clamp(low, high)  # type: ignore[misc]
+    first, last = (math.erf(x / math.sqrt(2)) for x in (low, high))
+    return (uniform(shape, first, last, seed).erfinv() * math.sqrt(2)).clamp(low, high)
 
 
 def bernoulli(input: Tensor, p: Operand = 0.5, seed: Seed = None) -> Tensor:

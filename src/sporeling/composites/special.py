@@ -370,7 +370,7 @@ def sgn(input: Tensor) -> Tensor:
 @composite
 def polar(abs: Tensor, angle: Tensor) -> Tensor:
     """The complex number with that size and argument."""
-    return abs * cos(angle) + abs * sin(angle) * 1j
+    return complex_of(abs * cos(angle), abs * sin(angle))
 
 
 @composite
@@ -383,3 +383,8 @@ def population_count(input_x: Tensor) -> Tensor:
 def betainc(a: Tensor, b: Tensor, x: Tensor) -> Tensor:
     """The regularised incomplete beta function. There is no gradient."""
     return library("betainc", a, b, x)
+
+
+@composite
+def complex_of(real: Tensor, imag: Tensor) -> Tensor:
+    return real + imag * Tensor(1j, dtypes.complex64)

@@ -8,7 +8,6 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-import ml_dtypes
 import numpy as np
 
 from sporeling.composites import (
@@ -23,7 +22,17 @@ from sporeling.composites import (
     sorting,
     special,
 )
-from sporeling.composites.arguments import Axes, Size, axis_index, dtype_argument, limits, one_of, require, spread
+from sporeling.composites.arguments import (
+    Axes,
+    Size,
+    axis_index,
+    dtype_argument,
+    float_info,
+    limits,
+    one_of,
+    require,
+    spread,
+)
 from sporeling.composites.hosted import on_host
 from sporeling.composites.padding import pad
 from sporeling.composites.random import Generator
@@ -465,7 +474,7 @@ def random(self: Tensor, from_: int = 0, to: int | None = None, *, generator: Ge
     """Whole numbers in [from_, to), by default up to the last that the dtype holds without gaps."""
     if to is None:
         to = (
-            2 ** (ml_dtypes.finfo(self.dtype.numpy).nmant + 1)
+            2 ** (float_info(self.dtype).nmant + 1)
             if self.dtype.is_float
             else builtins.min(limits(self.dtype)[1] + 1, 2**63 - 1)
         )

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import math
 import operator
-from collections.abc import Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -170,7 +169,7 @@ def _symbolic_run(span: slice, size: Dim) -> tuple[Dim, Dim, int] | Tensor:
     if step <= 0:
         raise UnknownValue("The bounds of a backward slice must be known.")
     if any(isinstance(bound, Tensor) and not bound.is_weak for bound in bounds):
-        return flat_positions(_between(size, *bounds, step))
+        return flat_positions(_between(size, span.start, span.stop, step))
     start, stop = (n if n is None or isinstance(n, SymbolicDim) else operator.index(n) for n in bounds)
     # A symbolic bound is taken to lie within the axis. Slice checks that when the sizes are known.
     is_clipped = (type(start) is int and start != 0) or type(stop) is int
@@ -193,11 +192,12 @@ def _between(size: Dim, start: Operand | None, stop: Operand | None, step: int) 
     return (places >= first) & (places < last) & ((places - first) % step == 0)
 
 
-def _part(x: Node, pattern: Sequence[Any], offsets: Sequence[Operand]) -> Node:
+def _part(x: Node, pattern: Any, offsets: Any) -> Node:
     """The selected elements, by operations that `written_back` can undo."""
     starts, spans, shape, late = iter(offsets), list[Any](), list[Dim](), []
     listed: dict[int, Node] = {}  # by axis of `shape`
     is_advanced = any(isinstance(entry, Tensor) and entry.ndim for entry in pattern)
+    entry: Any
     marks = []  # for each entry, whether NumPy counts it as a tensor
     for entry in (*pattern, *[_ALL] * (x.ndim - sum(entry is not None and entry is not _GAP for entry in pattern))):
         marks.append(isinstance(entry, Tensor) or entry is _AT)
@@ -205,8 +205,7 @@ def _part(x: Node, pattern: Sequence[Any], offsets: Sequence[Operand]) -> Node:
             shape += [1] * (entry is None)
             continue
         axis, size = len(spans), x.shape[len(spans)]
-        span = (0, size, 1)
-        count = size
+        span, count = (0, size, 1), size
         if isinstance(entry, Tensor):
             listed[len(shape)] = p.CheckIndex(size, True, "indexing")(node_of(entry))
         elif isinstance(entry, list):

@@ -6,13 +6,14 @@ import functools
 from collections.abc import Callable
 from typing import Any, Concatenate, ParamSpec
 
+from sporeling import primitives as p
 from sporeling.composites import arithmetic
 from sporeling.composites.arguments import tensor_argument
 from sporeling.composites.indexing import scatter_points, scatter_rows
 from sporeling.composites.shapes import broadcast_to
 from sporeling.composites.subscripts import fitted, with_item
 from sporeling.ir import Origin
-from sporeling.tensor import Operand, Tensor, composite, node_of, tensor_of
+from sporeling.tensor import Operand, Tensor, build, composite, node_of, tensor_of
 
 __all__ = [
     "assign", "assign_add", "assign_sub", "index_add", "inplace_index_add", "scatter_add", "scatter_div", "scatter_max",
@@ -29,7 +30,7 @@ def _state(variable: Tensor, value: Operand, combine: Callable[..., Tensor] | No
     value = arithmetic.cast(value, tensor_argument("assign", variable).dtype)
     if value.size == 1:
         value = value.reshape(())
-    return arithmetic.stop_gradient(broadcast_to(combine(variable, value) if combine else value, variable.shape))
+    return build(p.StopGradient(), broadcast_to(combine(variable, value) if combine else value, variable.shape))
 
 
 def assign(variable: Tensor, value: Operand) -> Tensor:

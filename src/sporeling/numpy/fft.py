@@ -10,11 +10,13 @@ __all__ = [
     "irfft2", "irfftn", "rfft", "rfft2", "rfftfreq", "rfftn",
 ]  # fmt: skip
 
-fft, ifft, rfft = also(spectral.fft), also(spectral.ifft), also(spectral.rfft)
-irfft, hfft, ihfft = also(spectral.irfft), also(spectral.hfft), also(spectral.ihfft)
-fft2, ifft2 = also(spectral.fft2, axes="dim"), also(spectral.ifft2, axes="dim")
-fftn, ifftn = also(spectral.fftn, axes="dim"), also(spectral.ifftn, axes="dim")
-rfft2, irfft2 = also(spectral.rfft2, axes="dim"), also(spectral.irfft2, axes="dim")
-rfftn, irfftn = also(spectral.rfftn, axes="dim"), also(spectral.irfftn, axes="dim")
-fftshift, ifftshift = also(spectral.fftshift, axes="dim"), also(spectral.ifftshift, axes="dim")
+fft, ifft = also(spectral.fft, a="input"), also(spectral.ifft, a="input")
+rfft, irfft = also(spectral.rfft, a="input"), also(spectral.irfft, a="input")
+hfft, ihfft = also(spectral.hfft, a="input"), also(spectral.ihfft, a="input")
+fft2, ifft2 = also(spectral.fft2, a="input", axes="dim"), also(spectral.ifft2, a="input", axes="dim")
+fftn, ifftn = also(spectral.fftn, a="input", axes="dim"), also(spectral.ifftn, a="input", axes="dim")
+rfft2, irfft2 = also(spectral.rfft2, a="input", axes="dim"), also(spectral.irfft2, a="input", axes="dim")
+rfftn, irfftn = also(spectral.rfftn, a="input", axes="dim"), also(spectral.irfftn, a="input", axes="dim")
+fftshift = also(spectral.fftshift, x="input", axes="dim")
+ifftshift = also(spectral.ifftshift, x="input", axes="dim")
 fftfreq, rfftfreq = spectral.fftfreq, spectral.rfftfreq

@@ -201,7 +201,7 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Tensor:
 
 def multi_dot(arrays: Any) -> Tensor:
     """The product of a chain of matrices."""
-    return functools.reduce(dot, arrays)
+    return functools.reduce(dot, map(asarray, arrays))
 
 
 def kron(a: Any, b: Any) -> Tensor:
@@ -294,7 +294,7 @@ def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any 
     if not isinstance(bins, int):
         return asarray(bins)
     low, high = (amin(a), amax(a)) if range is None else map(asarray, range)
-    return linspace(low - (low == high) / 2, high + (low == high) / 2, bins + 1)
+    return asarray(linspace(low - (low == high) / 2, high + (low == high) / 2, bins + 1))
 
 
 def histogramdd(
@@ -365,4 +365,4 @@ def polyint(p: Any, m: int = 1, k: Any = None) -> Tensor:
     p = asarray(p)
     for constant in ravel(0 if k is None else k)[:m].broadcast_to(m):
         p = ops.concat([p / arange(p.size, 0, -1), constant[None]])
-    return p
+    return asarray(p)

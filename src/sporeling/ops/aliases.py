@@ -6,8 +6,6 @@ import builtins
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import ml_dtypes
-
 from sporeling.common.dtype import get_py_obj_dtype
 from sporeling.composites import arithmetic as a
 from sporeling.composites import (
@@ -22,7 +20,8 @@ from sporeling.composites import (
     special,
     spellings,
 )
-from sporeling.composites.arguments import Axes, require, tensor_argument
+from sporeling.composites.arguments import Axes, float_info, require, tensor_argument
+from sporeling.composites.methods import TensorMethods
 from sporeling.ir import Dim, DType, Shape, dtypes
 from sporeling.tensor import Operand, Tensor, composite
 
@@ -62,9 +61,10 @@ swapdims = spellings.also(shapes.swapaxes, dim0="axis0", dim1="axis1")
 ger, matrix_determinant, log_matrix_determinant = products.outer, linalg.det, linalg.slogdet
 expand_as, view_as, type_as, fills = spellings.expand_as, spellings.reshape_as, spellings.type_as, spellings.fill
 slice, tuple_len, list_len, make_range = indexing.tensor_slice, len, len, builtins.range
-clamp_, zero_, tanh_, erfinv_, put_ = Tensor.clamp_, Tensor.zero_, Tensor.tanh_, Tensor.erfinv_, Tensor.put_
-normal_, uniform_, random_ = Tensor.normal_, Tensor.uniform_, Tensor.random_
-bernoulli_, exponential_ = Tensor.bernoulli_, Tensor.exponential_
+clamp_, zero_, put_ = TensorMethods.clamp_, TensorMethods.zero_, TensorMethods.put_
+tanh_, erfinv_ = TensorMethods.tanh_, TensorMethods.erfinv_
+normal_, uniform_, random_ = TensorMethods.normal_, TensorMethods.uniform_, TensorMethods.random_
+bernoulli_, exponential_ = TensorMethods.bernoulli_, TensorMethods.exponential_
 
 
 def inv(x: Tensor) -> Tensor:
@@ -193,7 +193,7 @@ def is_nonzero(input: Tensor) -> bool:
 
 def eps(x: Tensor) -> Tensor:
     """A tensor like `x`, filled with the gap between 1 and the next float."""
-    return creation.full_like(x, float(ml_dtypes.finfo(x.dtype.numpy).eps))
+    return creation.full_like(x, float(float_info(x.dtype).eps))
 
 
 def scalar_to_tensor(input_x: Operand, dtype: DType = dtypes.float32) -> Tensor:

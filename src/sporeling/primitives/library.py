@@ -202,11 +202,13 @@ def _real_only(name: str, a: Node) -> None:
 class Solve(Primitive):
     """The `x` of `a @ x == b`. A singular matrix raises ValueError."""
 
+    may_fail = True
+
     def infer(self, a: Abstract, b: Abstract) -> Abstract:
         return MatMul().infer(_matrices(self.name, a, b), b)
 
-    def reference(self, a: Array, b: Array) -> Array:
-        return np.linalg.solve(a, b)
+    def reference(self, a: Array, b: Array | None = None) -> Array:
+        return np.linalg.solve(a, a[..., :1] if b is None else b)  # PyNative's early check passes only the matrix
 
     def vjp(self, dy: Node, y: Node, a: Node, b: Node) -> tuple[Node, Node]:
         db = self(swap_axes(a), dy)
@@ -232,6 +234,8 @@ class Determinant(Primitive):
 @primitive(Kind.OPAQUE)
 class Cholesky(Primitive):
     """The lower factor of a positive definite matrix. Its gradient is symmetric."""
+
+    may_fail = True
 
     def infer(self, a: Abstract) -> Abstract:
         return _matrices(self.name, a)
@@ -283,6 +287,8 @@ class Qr(Primitive):
 @primitive(Kind.OPAQUE)
 class Svd(Primitive):
     """The thin `u`, `s` and `vh` of `a == (u * s) @ vh`, with `s` as a row."""
+
+    may_fail = True  # on NaN
 
     def infer(self, a: Abstract) -> Abstract:
         return Abstract.tuple_of(_thin(self.name, a))

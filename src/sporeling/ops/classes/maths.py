@@ -74,7 +74,7 @@ def Round() -> Call:
 @configured
 def Complex() -> Call:
     """Complex numbers from their two parts."""
-    return lambda real, imag: real + imag * 1j
+    return special.complex_of
 
 
 @configured
