@@ -340,6 +340,7 @@ ones = ops.ones
         (lambda: nn.BatchNorm2d(3), [ones(IMAGE)], ValueError, "each channel"),
         (lambda: nn.MaxPool2d(7), [ones(IMAGE)], ValueError, "window"),
         (lambda: nn.LSTM(2, 2), [ones(STEPS)], ValueError, r"\(4, 2, 2\).*\(4, 2, 3\)"),
+        (nn.BCELoss, [ones((4, 1)), ones(4)], ValueError, r"\(4, 1\).*\(4,\)"),
         (lambda: nn.Embedding(3, 2), [Tensor([3])], IndexError, "index 3"),
         (nn.CrossEntropyLoss, [ones(ROWS), Tensor([0, 1, 2, 3])], IndexError, "index 3"),
         (nn.CrossEntropyLoss, [ones(ROWS), Tensor([0, 1])], ValueError, r"\(4, 3\).*\(2,\)"),

@@ -62,8 +62,8 @@ def bias_add(input_x: Tensor, bias: Tensor) -> Tensor:
     return add_bias(input_x, bias, 1)
 
 
-def _rows(input: Tensor, table: Node) -> Node:
-    return p.CheckIndex(table.shape[0], False, "Embedding")(node_of(input))
+def _rows(input: Tensor, table: Node, wraps: bool = False) -> Node:
+    return p.CheckIndex(table.shape[0], wraps, "Embedding")(node_of(input))
 
 
 def _counts(rows: Node, table: Node) -> Node:
@@ -75,9 +75,11 @@ def _counts(rows: Node, table: Node) -> Node:
 
 
 @composite
-def look_up(input: Tensor, weight: Tensor, padding_idx: int | None = None, by_frequency: bool = False) -> Tensor:
+def look_up(
+    input: Tensor, weight: Tensor, padding_idx: int | None = None, by_frequency: bool = False, wraps: bool = False
+) -> Tensor:
     table = node_of(weight)
-    rows = _rows(input, table)
+    rows = _rows(input, table, wraps)
     if by_frequency:  # the value stays and the gradient is divided
         fixed = p.StopGradient()(table)
         table = fixed + (table - fixed) / s.at_least(_counts(rows, table), 1)

@@ -34,16 +34,19 @@ def _pair(name: str, input: Tensor, target: Tensor) -> tuple[Node, Node]:
     return x, y
 
 
+def _alike(name: str, input: Tensor, target: Tensor) -> tuple[Node, Node]:
+    """`_pair`, for losses where a broadcast, as of (N, 1) against (N,), could only be a mistake."""
+    x, y = _pair(name, input, target)
+    s.check_shape(name, "target, like the input,", y, x.shape)
+    return x, y
+
+
 def _wider(input: Tensor, target: Tensor) -> Tensor:
     return input if result_type(input, target) is input.dtype else target
 
 
 def _weighted(losses: Node, weight: Tensor | None) -> Node:
     return losses if weight is None else losses * s.operand(weight, losses)
-
-
-def _x_log_y(x: Node, y: Node) -> Node:
-    return x * s.log(s.select(s.equal(x, 0), 1, y))
 
 
 @composite
@@ -68,7 +71,7 @@ def smooth_l1_loss(input: Tensor, target: Tensor, beta: float = 1.0, reduction: 
     """The absolute differences, rounded to a parabola within `beta` of zero."""
     if beta < 0:
         raise ValueError(f"For 'SmoothL1Loss', 'beta' must not be negative, but got {beta}.")
-    error = p.Sub()(*_pair("SmoothL1Loss", input, target))
+    error = p.Sub()(*_alike("SmoothL1Loss", input, target))
     return reduced(
         "SmoothL1Loss", _huber(error, beta) / beta if beta else _abs(error), reduction, _wider(input, target)
     )
@@ -89,7 +92,7 @@ def binary_cross_entropy(
     logits: Tensor, labels: Tensor, weight: Tensor | None = None, reduction: str = "mean"
 ) -> Tensor:
     """The cross-entropy of the probabilities `logits` with `labels`. It stays finite at 0 and 1."""
-    x, y = _pair("BinaryCrossEntropy", logits, labels)
+    x, y = _alike("BinaryCrossEntropy", logits, labels)
     losses = -(y * s.log(x + 1e-12) + (1 - y) * s.log(s.at_least(1 - x, 0) + 1e-12))
     return reduced("BinaryCrossEntropy", _weighted(losses, weight), reduction, logits)
 
@@ -107,7 +110,7 @@ def binary_cross_entropy_with_logits(
     reduction: str = "mean",
 ) -> Tensor:
     """The cross-entropy of `sigmoid(input)` with `target`. `pos_weight` scales the terms of the positives."""
-    losses = _logistic(*_pair("BCEWithLogitsLoss", input, target), pos_weight)
+    losses = _logistic(*_alike("BCEWithLogitsLoss", input, target), pos_weight)
     return reduced("BCEWithLogitsLoss", _weighted(losses, weight), reduction, input)
 
 
@@ -124,14 +127,14 @@ def multilabel_soft_margin_loss(
 @composite
 def soft_margin_loss(input: Tensor, target: Tensor, reduction: str = "mean") -> Tensor:
     """`log(1 + exp(-target * input))`, for targets of 1 and -1."""
-    x, y = _pair("SoftMarginLoss", input, target)
+    x, y = _alike("SoftMarginLoss", input, target)
     return reduced("SoftMarginLoss", s.softplus(-(x * y)), reduction, input)
 
 
 @composite
 def kl_div(logits: Tensor, labels: Tensor, reduction: str = "mean", log_target: bool = False) -> Tensor:
     """`labels * (log(labels) - logits)`, for log-probabilities `logits`. "batchmean" divides the sum by axis 0."""
-    x, y = _pair("KLDivLoss", logits, labels)
+    x, y = _alike("KLDivLoss", logits, labels)
     is_void = p.LessEqual()(y, y.like(0))
     losses = s.exp(y) * (y - x) if log_target else s.select(is_void, 0, y * (s.log(s.select(is_void, 1, y)) - x))
     if reduction == "batchmean":
@@ -219,15 +222,15 @@ def poisson_nll_loss(input: Tensor, target: Tensor, log_input: bool, full: bool,
     x, y = _pair("PoissonNLLLoss", input, target)
     losses = s.exp(x) - y * x if log_input else x - y * s.log(x + eps)
     if full:
-        losses = losses + p.masked(_x_log_y(y, y) - y + s.log(s.at_least(y, 1) * (2 * math.pi)) * 0.5, y > 1)
+        logs = s.log(s.at_least(y, 1))
+        losses = losses + p.masked(y * logs - y + (logs + math.log(math.tau)) * 0.5, y > 1)
     return reduced("PoissonNLLLoss", losses, reduction, input)
 
 
 @composite
 def dice_loss(input: Tensor, target: Tensor, smooth: float) -> Tensor:
     """One less the Dice coefficient of the two tensors as wholes."""
-    x, y = _pair("DiceLoss", input, target)
-    s.check_shape("DiceLoss", "target", y, x.shape)
+    x, y = _alike("DiceLoss", input, target)
     return reduced("DiceLoss", 1 - s.total(x * y) * 2 / (s.total(x * x + y * y) + smooth), "none", input)
 
 

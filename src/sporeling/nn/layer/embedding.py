@@ -32,7 +32,7 @@ def new_table(owner: str, init: Init, shape: tuple[int, int], dtype: DType, padd
 class Embedding(Cell):
     """Maps ids to the rows of a learned table. The row `padding_idx` starts as zeros.
 
-    `use_one_hot` names another way to compute the same result.
+    A negative id counts from the end. `use_one_hot` names another way to compute the same result.
     """
 
     def __init__(
@@ -53,7 +53,7 @@ class Embedding(Cell):
         self.embedding_table = Parameter(table, "embedding_table")
 
     def construct(self, ids: Tensor) -> Tensor:
-        return look_up(ids, self.embedding_table)
+        return look_up(ids, self.embedding_table, wraps=True)
 
     def extend_repr(self) -> str:
         return f"vocab_size={self.vocab_size}, embedding_size={self.embedding_size}, padding_idx={self.padding_idx}"

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from sporeling import ops
+from sporeling.common.sparse_tensor import COOTensor, CSRTensor
 from sporeling.composites.neural.support import Sizes
 from sporeling.ir import DType, dtypes
 from sporeling.nn.configured import Configured, Positive
@@ -13,7 +14,7 @@ from sporeling.tensor import Tensor
 __all__ = [
     "DiGamma", "IGamma", "L1Regularizer", "LBeta", "LGamma", "MatDet", "MatInverse", "MatMul", "MatrixDiag",
     "MatrixDiagPart", "MatrixSetDiag", "Moments", "Norm", "OneHot", "Range", "ReduceLogSumExp", "Roll",
-    "SparseTensorDenseMatmul", "Tril", "Triu",
+    "SparseTensorDenseMatmul", "SparseToDense", "Tril", "Triu",
 ]  # fmt: skip
 
 
@@ -186,7 +187,14 @@ class SparseTensorDenseMatmul(Configured):
     adjoint_dt: bool = False
 
     def construct(self, indices: Tensor, values: Tensor, sparse_shape: Sequence[int], dense: Tensor) -> Tensor:
-        rows, columns = (1, 0) if self.adjoint_st else (0, 1)
-        picked = ops.gather(ops.adjoint(dense) if self.adjoint_dt else dense, indices[:, columns], 0)
-        terms = picked * (ops.conj(values) if self.adjoint_st else values).reshape(-1, 1)
-        return ops.unsorted_segment_sum(terms, indices[:, rows], sparse_shape[rows])
+        matrix = COOTensor(indices, values, sparse_shape)
+        if self.adjoint_st:
+            matrix = COOTensor(ops.flip(indices, [1]), ops.conj(values), sparse_shape[::-1])
+        return matrix.mm(ops.adjoint(dense) if self.adjoint_dt else dense)
+
+
+class SparseToDense(Configured):
+    """A sparse tensor as a dense one."""
+
+    def construct(self, sparse_tensor: COOTensor | CSRTensor) -> Tensor:
+        return sparse_tensor.to_dense()
