@@ -349,3 +349,30 @@ ones = ops.ones
 def test_mistakes(mode, make, inputs, error, words):
     with pytest.raises(error, match=words):
         make()(*inputs).asnumpy()
+
+
+def test_subclasses_can_write_construct_with_the_layers_operators(mode):
+    class Norm(nn.LayerNorm):
+        def construct(self, x):
+            return self.layer_norm(x, self.gamma, self.beta)[0]
+
+    class Affine(nn.Dense):
+        def construct(self, x):
+            return self.bias_add(self.matmul(x, self.weight), self.bias)
+
+    x = Tensor(Y, ms.float32)
+    np.testing.assert_allclose(Norm((3,))(x).asnumpy(), standard(Y, 1, 1e-7), 1e-5)
+    np.testing.assert_allclose(Affine(3, 1, "ones", "ones")(x).asnumpy()[:, 0], Y.sum(1) + 1, 1e-5)
+
+
+def test_the_gated_operators_agree_with_the_layers():
+    x, zeros = Tensor(randn(*STEPS)), ops.zeros((1, 2, 2), ms.float64)
+    w = [randn(*shape, seed=k) for k, shape in enumerate([(8, 3), (8, 2), (8,)])]
+    expected, order = np.array(list(lstm(x.asnumpy(), *w))), [0, 1, 4, 5, 2, 3, 6, 7]
+    flat = Tensor(np.concatenate([part.ravel() for part in w]))
+    np.testing.assert_allclose(ops.LSTM(3, 2, 1, True, False, 0.0)(x, zeros, zeros, flat)[0].asnumpy(), expected)
+    joined, bias = Tensor(np.hstack(w[:2])[order].T), Tensor(w[2][order])
+    np.testing.assert_allclose(ops.DynamicRNN()(x, joined, bias, None, zeros, zeros)[0].asnumpy(), expected)
+    w = [randn(*shape, seed=k) for k, shape in enumerate([(6, 3), (6, 2), (6,), (6,)])]
+    found = ops.DynamicGRUV2()(x, *(Tensor(part.T) for part in w), None, zeros[0])[0]
+    np.testing.assert_allclose(found.asnumpy(), list(gru(x.asnumpy(), *w)))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from sporeling import ops
 from sporeling.composites import elementary
 from sporeling.composites.neural import classification, ctc, losses
 from sporeling.composites.neural.support import check_shape
@@ -24,6 +25,9 @@ __all__ = [
 
 class LossBase(Cell):
     """A base for losses. `construct` computes the loss of each element, and ends with `get_loss`."""
+
+    # Operators that subclasses expect to find.
+    reduce_mean, reduce_sum, mul, cast = ops.ReduceMean(), ops.ReduceSum(), ops.Mul(), ops.Cast()
 
     def __init__(self, reduction: str | None = "mean") -> None:
         super().__init__()

@@ -69,7 +69,9 @@ class TrainOneStepWithLossScaleCell(TrainOneStepCell):
     `scale_sense` is the scale, or a cell that updates it. A step that overflows changes no weight.
     """
 
+    # What subclasses expect to find.
     is_distributed = gpu_target = False
+    cast, reduce_sum, less_equal = ops.Cast(), ops.ReduceSum(), ops.LessEqual()
 
     def __init__(self, network: Cell, optimizer: Any, scale_sense: Any) -> None:
         super().__init__(network, optimizer)

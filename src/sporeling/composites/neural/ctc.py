@@ -92,6 +92,7 @@ def sparse_ctc_loss(
     s.check_rank("CTCLoss", x := p.Identity()(s.floating("CTCLoss", logits)), 3)
     s.check_shape("CTCLoss", "labels_indices", places, (labels.size, 2))
     (steps, batch, classes), values = x.shape, node_of(labels)
+    values = p.CheckIndex(classes - 1, False, "CTCLoss")(values)
     sample, position = (
         p.CheckIndex(n, False, "CTCLoss")(s.without(p.narrow(node_of(places), 1, k, 1), [1]))
         for k, n in enumerate((batch, steps))

@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from sporeling import ops
 from sporeling.common.initializer import Init, Uniform, initializer
 from sporeling.composites import shapes
 from sporeling.composites.arguments import axis_index, require
@@ -42,6 +43,9 @@ class Dense(Configured):
     has_bias: bool = True
     activation: Any = None
     dtype: DType = dtypes.float32
+
+    # Operators that subclasses expect to find.
+    matmul, bias_add, reshape, shape_op = ops.MatMul(transpose_b=True), ops.BiasAdd(), ops.Reshape(), ops.Shape()
 
     def _build_layer(self) -> None:
         shape = (self.out_channels, self.in_channels)

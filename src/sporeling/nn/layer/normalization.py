@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
+from sporeling import ops
 from sporeling.common.initializer import Init
 from sporeling.composites.arguments import one_of, require
 from sporeling.composites.neural import normalization as n
@@ -53,6 +54,9 @@ class _BatchNorm(_BatchSettings):
         one_of(self.cls_name, "use_batch_statistics", self.use_batch_statistics, (None, True, False))
         self.format = one_of(self.cls_name, "data_format", vars(self).get("data_format", "NCHW"), ("NCHW", "NHWC"))
         self.momentum = 1 - self.momentum  # as MindSpore stores it: the share of the batch's statistics
+        self.bn_train, self.bn_infer = (  # for subclasses
+            ops.BatchNorm(is_training, self.eps, self.momentum, self.format) for is_training in (True, False)
+        )
         self._add_statistics(self.moving_mean_init, self.moving_var_init)
         self._add_affine((self.num_features,), self.affine)
 
@@ -164,6 +168,7 @@ class LayerNorm(_Norm):
             "LayerNorm", isinstance(shape, tuple | list), "'normalized_shape' must be a tuple or list", shape, TypeError
         )
         self._add_affine(shape, True)
+        self.layer_norm = ops.LayerNorm(self.begin_norm_axis, self.begin_params_axis, self.epsilon)  # for subclasses
 
     def construct(self: Any, input_x: Tensor) -> Tensor:
         return n.normalize_from(

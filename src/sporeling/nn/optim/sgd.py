@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from sporeling import ops
 from sporeling.composites.arguments import require
 from sporeling.composites.neural import updates
 from sporeling.nn.cell import Cell
@@ -64,6 +65,7 @@ class Momentum(Optimizer):
         check("Momentum", "NotNegative", momentum=momentum)
         check("Momentum", "bool", use_nesterov=use_nesterov)
         self.momentum, self.use_nesterov = state(momentum, "momentum"), use_nesterov
+        self.opt = ops.ApplyMomentum(use_nesterov)  # for subclasses
         self.params, self.moments = self.parameters, self._new_slots("moments")
 
     def construct(self, gradients: Gradients) -> Any:

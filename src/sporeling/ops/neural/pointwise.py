@@ -223,7 +223,8 @@ class Dropout(Primitive):
         self.keep_prob, self.Seed0, self.Seed1 = keep_prob, Seed0, Seed1
 
     def __call__(self, x: Tensor) -> tuple[Tensor, ...]:
-        return dropout.drop(x, _key(self.Seed0, self.Seed1), 1 - self.keep_prob)
+        y, mask = dropout.drop(x, _key(self.Seed0, self.Seed1), 1 - self.keep_prob)
+        return y, mask.astype(x.dtype)
 
 
 class Dropout2D(Primitive):
