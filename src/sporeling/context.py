@@ -51,6 +51,7 @@ _OPTIONS = {
     "jit_syntax_level": _Option(LAX, (STRICT, COMPATIBLE, LAX)),
     "save_graphs": _Option(0, range(4), (bool,)),
     "save_graphs_path": _Option(".", None, (os.PathLike,)),
+    "check_numerics": _Option(False),
     "max_call_depth": _Option(1000, _POSITIVE),
     "deterministic": _Option("OFF", ("ON", "OFF")),  # results are reproducible either way
     "debug_level": _Option(RELEASE, (RELEASE, DEBUG)),

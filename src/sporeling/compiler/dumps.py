@@ -11,6 +11,7 @@ from typing import Any
 from sporeling.context import settings
 from sporeling.ir import Graph
 from sporeling.ir.printer import draw, render
+from sporeling.observe.history import History
 from sporeling.runtime.backend import Executable
 from sporeling.runtime.executor import HostProgram
 
@@ -41,6 +42,7 @@ class Dump:
 
     def __init__(self, level: int) -> None:
         self._level, self._folder, self._serial, self._passes = level, Path(folder()), next(_serials), itertools.count()
+        self.history = History(lambda text: self._write("history", text, "json"))  # what `sporeling view` reads
 
     @staticmethod
     def begin() -> Dump | None:
@@ -53,12 +55,14 @@ class Dump:
     def front_end(self, entry: Callable[..., Any], graph: Graph) -> None:
         from sporeling.compiler.frontend.untyped import outline  # late: only dumps need it
 
-        self._write("parse", outline(entry, resolves=False))
-        self._write("symbol_resolve", outline(entry, resolves=True))
+        for name in ("parse", "symbol_resolve"):
+            self._write(name, text := outline(entry, resolves=name != "parse"))
+            self.history.listing(name, text)
         self.stage("abstract_specialize", graph)
 
     def stage(self, name: str, graph: Graph) -> None:
         self._write(name, render(graph))
+        self.history.stage(name, graph)
         if self._level >= 3:
             self._write(name, draw(graph), "dot")
 

@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from sporeling.compiler.dumps import Dump
 from sporeling.compiler.liveness import prune_control
 from sporeling.compiler.passes import PASSES
+from sporeling.compiler.passes.prune import prune_records
 from sporeling.ir import Graph, verify
+from sporeling.observe.compilations import Watched
+from sporeling.observe.numerics import run_checked
 from sporeling.runtime import executor
 from sporeling.runtime.backend import Executable, Ownership
+from sporeling.tensor import Buffer
 
 
 def optimize(graph: Graph, dump: Dump | None = None) -> Graph:
     for name, run in {"prune_control": prune_control, **PASSES}.items():
-        graph = run(graph)
+        graph = dump.history.run_pass(name, run, graph) if dump else run(graph)
         if dump:
             dump.after_pass(name, graph)
     return graph
@@ -28,7 +34,13 @@ def compile_graph(graph: Graph, ownership: Ownership, dump: Dump | None = None) 
     verify(graph, executable=True)
     if dump:
         dump.stage("validate", graph)
-    executable = executor.build(graph, ownership, cpu)
+    executable = executor.build(graph, ownership, Watched(cpu, dump.history.segment if dump else None))
     if dump:
         dump.back_end(graph, executable)
+        dump.history.finish(graph, cpu)
     return executable
+
+
+def run_with_checks(graph: Graph, arguments: Sequence[Buffer]) -> list[Buffer]:
+    """What takes the place of the compiled graph while `check_numerics` is set."""
+    return run_checked(prune_records(prune_control(graph)), arguments)

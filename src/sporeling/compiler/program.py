@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 import sys
 from collections.abc import Sequence
@@ -10,10 +11,11 @@ from typing import Any
 from sporeling.compiler.dumps import Dump
 from sporeling.compiler.frontend.effects import withheld
 from sporeling.compiler.frontend.specialise import Staged, as_tensor
-from sporeling.compiler.pipeline import compile_graph
+from sporeling.compiler.pipeline import compile_graph, run_with_checks
 from sporeling.compiler.state import apply, note_change
+from sporeling.context import settings
 from sporeling.ir import Graph
-from sporeling.runtime.backend import Interrupted, Ownership
+from sporeling.runtime.backend import Executable, Interrupted, Ownership
 from sporeling.tensor import Buffer, Tensor, active
 
 _buffer, _type, _lease, _aliases = map(operator.attrgetter, ("_buffer", "_type", "lease", "_aliases"))
@@ -55,6 +57,7 @@ class Program:
             frozenset(self._donated), frozenset(range(first, len(graph.inputs))).difference(staged.written)
         )
         self._run = compile_graph(graph, ownership, dump)
+        self._run_with_checks: Executable = functools.partial(run_with_checks, graph)
 
     def fits(self) -> bool:
         """Whether the captured tensors have kept their types, which `set_data` can change."""
@@ -69,8 +72,9 @@ class Program:
             if sys.getrefcount(buffers[k]) > 3:  # the tensor, the list and this call
                 buffers[k] = Buffer.copy_of(buffers[k].array)
         interruption = None
+        run = self._run_with_checks if settings.check_numerics else self._run
         try:
-            results = self._run_withholding(buffers) if self._withholds else self._run(buffers)
+            results = self._run_withholding(run, buffers) if self._withholds else run(buffers)
         except Interrupted as error:
             results, interruption = error.results, KeyboardInterrupt()
         except (IndexError, ValueError, RecursionError) as error:
@@ -95,9 +99,9 @@ class Program:
             raise interruption
         return values[self._result]
 
-    def _run_withholding(self, buffers: list[Buffer]) -> list[Buffer]:
+    def _run_withholding(self, run: Executable, buffers: list[Buffer]) -> list[Buffer]:
         with withheld() as effects:
-            results = self._run(buffers)
+            results = run(buffers)
         for effect in effects:
             effect()
         return results

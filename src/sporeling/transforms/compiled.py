@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import logging
 import os
+import time
 from collections import Counter
 from collections.abc import Callable, Hashable
 from contextvars import ContextVar
@@ -23,7 +24,8 @@ from sporeling.compiler.frontend.variability import Variability, sort_of
 from sporeling.compiler.program import Program, Stopped, buffers_of
 from sporeling.compiler.state import Sealed
 from sporeling.context import STRICT, settings
-from sporeling.ir import UnknownValue
+from sporeling.ir import Graph, UnknownValue
+from sporeling.observe import compilations
 from sporeling.runtime.backend import Ownership
 from sporeling.tensor import active
 from sporeling.tensor.tape import LOCK
@@ -177,7 +179,7 @@ class Compiled(Sealed):
         entry = self._entry_or_lesson(key, call)
         plan = copy.copy(entry.plan) if entry else Plan(speculates=not is_careful)
         plan.most_questions = Plan.most_questions if self._is_strict else _MOST_QUESTIONS
-        failure = diagnostics.Failure(name_of(function))
+        failure, began = diagnostics.Failure(name_of(function)), time.perf_counter()
         try:
             staged = specialise(function, call, plan, variability.slots, types, failure.note)
         except Exception as error:
@@ -194,6 +196,11 @@ class Compiled(Sealed):
         if dump := Dump.begin():
             dump.front_end(entry_of(function), staged.graph)
         program = Program(staged, dump)
+        if compilations.compile_timers:
+            changed = entries[0].guards.changed() if entries and not entry else []
+            compilations.report(
+                staged.graph, began, compilations.reason_for(key, [*self._entries], changed, is_careful)
+            )
         self._keep(key, entry, plan, staged, program)
         return program, call.leaves + [slot.value for slot in staged.slots]
 
@@ -243,6 +250,7 @@ class Compiled(Sealed):
             self._entries.pop(key, None)
             self._refused[key] = UnknownValue(str(reason))  # without the frames
             _log.info("'%s' runs in PyNative mode. %s", name_of(function), reason)
+            compilations.report(Graph([], [], name_of(function)), time.perf_counter(), f"not compiled: {reason}")
         return reason
 
     def _recover(self, function: Function, call: Call, program: Program, stop: Stopped) -> _Ready | _Eager:
