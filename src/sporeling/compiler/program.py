@@ -41,6 +41,7 @@ class Program:
     def __init__(self, staged: Staged, dump: Dump | None) -> None:
         graph, self.captured, self.speculates = staged.graph, staged.captured, staged.speculates
         self._template, self._result, self._stores = staged.template, staged.result, staged.stores
+        self._takes_numbers = staged.takes_numbers
         self._types = list(map(_type, self.captured))
         first = len(graph.inputs) - len(self.captured)
         weights = {k for k, x in enumerate(self.captured, first) if x.is_weight}
@@ -64,7 +65,7 @@ class Program:
         return list(map(_type, self.captured)) == self._types
 
     def __call__(self, leaves: list[Any]) -> Any:
-        tensors = [*map(as_tensor, leaves), *self.captured]
+        tensors = [*map(as_tensor, leaves), *self.captured] if self._takes_numbers else leaves + self.captured
         if self._written and (self._writes or any(map(_aliases, tensors))):
             self._refuse_aliases(tensors)
         buffers = buffers_of(tensors)

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from sporeling.compiler import diagnostics
 from sporeling.compiler.dumps import Dump
-from sporeling.compiler.frontend.arguments import Call
+from sporeling.compiler.frontend.arguments import Call, split
 from sporeling.compiler.frontend.effects import withheld
 from sporeling.compiler.frontend.guards import Guards, Slot
 from sporeling.compiler.frontend.signatures import Signature
@@ -82,20 +82,20 @@ class _Entry:
     def recipe(self) -> Any:
         return self.plan, len(self.guards), [(slot.place, sort) for slot, sort in self.slots]
 
-    def leaves(self, call: Call) -> list[Any] | None:
+    def inputs(self, leaves: list[Any]) -> list[Any] | None:
         """What to pass, if this entry applies."""
         if not self.guards.hold():
             return None
         if not self.slots:
-            return call.leaves
+            return leaves
         values = [slot.value for slot, _ in self.slots]
-        return call.leaves + values if list(map(sort_of, values)) == [sort for _, sort in self.slots] else None
+        return leaves + values if list(map(sort_of, values)) == [sort for _, sort in self.slots] else None
 
     def program(self, leaves: list[Any]) -> Program | None:
         answers: tuple[bytes, ...] = ()
         while type(step := self.steps.get(answers)) is _Question:
             answers += (step.ask(leaves),)
-        return step if step and step.fits() else None  # type: ignore[return-value]
+        return step if step and (not step.captured or step.fits()) else None  # type: ignore[return-value,union-attr]
 
 
 @dataclass
@@ -125,8 +125,9 @@ class Compiled(Sealed):
         if tape.is_staging or tape.differentiating:
             return function(*args, **kwargs)
         with LOCK:
-            call = Call(args, kwargs, self._variability.loose)
-            found = self._find(call.key, call) or self._prepare(function, call)
+            found = self._find(*split(args, kwargs, self._variability.loose)) or self._prepare(
+                function, self._call(args, kwargs)
+            )
             while not isinstance(found, _Eager):
                 program, leaves = found
                 try:
@@ -138,8 +139,7 @@ class Compiled(Sealed):
     def compile(self, function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         """Make the graph for these arguments, and run nothing."""
         with LOCK:
-            call = self._call(args, kwargs)
-            found = self._find(call.key, call) or self._prepare(function, call)
+            found = self._prepare(function, self._call(args, kwargs))
         if isinstance(found, _Eager) and (found.report or self._is_strict):
             if found.report:
                 found.report(found.reason)
@@ -148,14 +148,14 @@ class Compiled(Sealed):
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
         return Call(args, kwargs, self._variability.loose)
 
-    def _find(self, key: Hashable, call: Call) -> _Ready | None:
+    def _find(self, key: Hashable, leaves: list[Any]) -> _Ready | None:
         for entry in self._entries.get(key, ()):
-            if (leaves := entry.leaves(call)) is not None:
+            if (inputs := entry.inputs(leaves)) is not None:
                 try:
-                    program = entry.program(leaves)
+                    program = entry.program(inputs)
                 except (IndexError, ValueError):
                     return None  # staging meets the same error, and knows what to do
-                return (program, leaves) if program else None
+                return (program, inputs) if program else None
         return None
 
     @property
@@ -171,7 +171,7 @@ class Compiled(Sealed):
         static = (call.key, "careful") if is_careful else call.key
         symbolic = signature.generalise(call) if signature and not is_careful else None
         key, types = symbolic if symbolic and symbolic[0] not in self._refused else (static, None)
-        if found := self._find(key, call):
+        if found := self._find(key, call.leaves):
             return found
         if not self._is_strict and (reason := self._refused.get(static) or self._exhausted(function, key, call)):
             return _Eager(reason)
@@ -197,7 +197,7 @@ class Compiled(Sealed):
             dump.front_end(entry_of(function), staged.graph)
         program = Program(staged, dump)
         if compilations.compile_timers:
-            changed = entries[0].guards.changed() if entries and not entry else []
+            changed = [] if entry else self._changed(key)
             compilations.report(
                 staged.graph, began, compilations.reason_for(key, [*self._entries], changed, is_careful)
             )
@@ -206,13 +206,16 @@ class Compiled(Sealed):
 
     def _entry_or_lesson(self, key: Hashable, call: Call) -> _Entry | None:
         """The entry that lacks only a graph for this path. If there is none, learn from what has changed."""
-        entries = self._entries.get(key, [])
-        entry = next((x for x in entries if x.leaves(call) is not None), None)
-        if entries and not entry:
-            self._variability.note_changes(changed := entries[0].guards.changed())
+        entry = next((x for x in self._entries.get(key, ()) if x.inputs(call.leaves) is not None), None)
+        if not entry:
+            self._variability.note_changes(changed := self._changed(key))
             if any(isinstance(x.snapshot.holder, list) and x.key not in x.snapshot.saved for x in changed):
                 self._compiles[key] += _MOST_VARIANTS // 2 - 1  # a list that grows will go on growing
         return entry
+
+    def _changed(self, key: Hashable) -> list[Slot]:
+        """What differs from the state that the latest graph for these arguments was made in."""
+        return self._entries[key][0].guards.changed() if self._entries.get(key) else []
 
     def _keep(self, key: Hashable, old: _Entry | None, plan: Plan, staged: Staged, program: Program) -> None:
         new = _Entry(staged.guards, plan, [(slot, sort_of(slot.value)) for slot in staged.slots])
@@ -228,7 +231,7 @@ class Compiled(Sealed):
 
     def _exhausted(self, function: Function, key: Hashable, call: Call) -> Exception | None:
         if self._compiles[key] >= _MOST_VARIANTS:
-            changed = self._entries[key][0].guards.changed() if self._entries.get(key) else []
+            changed = self._changed(key)
             cause = f"'{changed[0]}' keeps changing" if changed else "Python needs values that keep changing"
             return self._give_up(function, key, UnknownValue(f"It was compiled again and again, as {cause}."))
         most = _MOST_VARIANTS if call.objects or self._variability.is_rigid else _MOST_SIGNATURES

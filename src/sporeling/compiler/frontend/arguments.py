@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import itertools
+import operator
 from collections import OrderedDict
 from collections.abc import Callable, Container, Hashable, Iterator
 from types import MethodType
@@ -14,7 +15,16 @@ from sporeling.ir import DType
 from sporeling.tensor import Tensor
 
 _BY_VALUE = (bool, str, bytes, type(None), DType, range)
+_ONLY_TENSORS, _type = {Tensor}, operator.attrgetter("_type")
 _MAPPINGS = (dict, OrderedDict)
+
+
+def split(args: tuple[Any, ...], kwargs: dict[str, Any], loose: Container[int]) -> tuple[Hashable, list[Any]]:
+    """The key and the leaves of a `Call`. The usual one, on tensors alone, is worth its own path."""
+    if not kwargs and _ONLY_TENSORS.issuperset(map(type, args)):
+        return (*map(_type, args), None), [*args]
+    call = Call(args, kwargs, loose)
+    return call.key, call.leaves
 
 
 class _Identity:

@@ -49,6 +49,7 @@ class Staged:
     speculates: bool  # the graph may stop, although the function would go on
     may_catch: bool  # the function may handle an error from the graph
     has_effects: bool
+    takes_numbers: bool
 
 
 def as_tensor(leaf: Any) -> Tensor:
@@ -114,7 +115,7 @@ class _Attempt:
                 if name in SUSPECT_NAMES or is_impure(function.__globals__.get(name)):
                     self.tracer.refuse(f"'{code.co_qualname}' uses '{name}', and its source is not available.")
 
-    def takes_numbers(self) -> bool:
+    def tolerates_numbers(self) -> bool:
         readers = [x for x in self.originals if not x.__name__.startswith("__")]  # `dataclass` writes those
         if any(map(dtype_of, self.call.leaves)):
             readers.append(entry_of(self.function))
@@ -158,7 +159,7 @@ class _Attempt:
             types = self.types or [None] * len(call.leaves)
             args, kwargs = call.rebuilt(lambda k: self.stand_in(call.leaves[k], labels[k], types[k]))
             self.free_slots()
-            if Number in map(type, self.given) and not self.takes_numbers():
+            if Number in map(type, self.given) and not self.tolerates_numbers():
                 raise Unstageable("Code that was not normalised would see a Number.")  # the caller then passes none
             passed = Reach(by_name=False, known=self.reach.seen)
             passed.add(args, *kwargs.values())
@@ -234,6 +235,7 @@ class _Attempt:
             speculates=tracer.has_written(tracer.checks),
             may_catch=any(_may_catch(code) for code in self.originals.values()),
             has_effects=tracer.has_written(tracer.token),
+            takes_numbers=Number in map(type, self.given),
         )
 
 

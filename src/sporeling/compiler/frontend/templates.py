@@ -86,7 +86,8 @@ class Template:
     def _tensor(self, value: Tensor) -> _Step:
         k, kind = self._output(self._tape.node_of(value)), type(value)
         if kind is Tensor or not value.is_weight:
-            return lambda _, results: Tensor._holding(results[k])
+            holding = Tensor._holding
+            return lambda _, results: holding(results[k])
         members = dict(vars(value))
 
         def parameter(_: list[Any], results: Sequence[Buffer]) -> Tensor:
