@@ -61,7 +61,10 @@ class _Check(Primitive):
             return result
         bad, origin = test(result), self.node.origin
         names = "', '".join(dict.fromkeys(x.prim.name for x in self.call.nodes if x.prim.kind is not Kind.VIEW))
-        subject = "The gradient of an operation" if origin.scope.startswith("Gradients") else "An operation"
+        is_gradient = origin.scope.startswith("Gradients/")
+        subject = "The gradient of an operation" if is_gradient else "An operation"
+        if is_gradient and any(x.origin.scope != origin.scope for x in self.call.nodes):
+            subject = "An operation or its gradient"  # nothing but the gradient uses the result
         first = f", first at {tuple(map(int, np.argwhere(bad)[0]))}" if bad.ndim else ""
         given = [x for x in self.call.inputs if x.dtype.is_inexact]
         lines = [
