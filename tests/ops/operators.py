@@ -139,6 +139,13 @@ REDUCTIONS = [
     case("sort", lambda x: ops.sort(x, 0, True), lambda x: (-np.sort(-x, 0), np.argsort(-x, 0))),
     case("stable sort", lambda x: ops.argsort(x, 0, True), lambda x: np.argsort(-x, stable=True), REPEATS),
     case("topk", lambda x: ops.topk(x, 2)[0], lambda x: np.sort(x)[:, :-3:-1]),
+    case(
+        "topk of ties and NaN",
+        lambda x: ops.topk(x, 8)[1],
+        lambda x: np.array([0, 1, 2, 3, 6, 4, 5, 7]),
+        np.array([np.nan, np.nan, np.inf, 1, -np.inf, -np.inf, 1, -np.inf]),
+    ),
+    case("least k", lambda x: ops.topk(x, 2, 0, False)[0], lambda x: np.sort(x, 0)[:2]),
     case("median", lambda x: ops.median(x, 0)[0], lambda x: np.median(x, 0)),
     case("quantile", lambda x: ops.quantile(x, Tensor([0.25, 1.0]), 1), lambda x: np.quantile(x, [0.25, 1], 1)),
     case(

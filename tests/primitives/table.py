@@ -407,6 +407,7 @@ i0 i1 i0e i1e j0 j1 y0 y1 k0 k1 k0e k1e
 """
 SHIFT = 8 * np.eye(3)
 LIBRARY = [
+    Row(library.Ensure("false"), np.copy, [[np.ones(3, bool)]], ("bool_",)),
     *map(named, UNARY_SPECIALS.split()),
     named("arccosh", domain=(1.2, 3)),
     named("arctan2", 2),

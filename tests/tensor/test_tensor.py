@@ -85,6 +85,7 @@ def test_python_protocols():
     assert [row.tolist() for row in x] == [[1, 2], [3, 4]]
     assert (len(x), 3 in x, 5 in x, x == None, x != "text", "abc"[x[0, 0]]) == (2, True, False, False, True, "b")  # noqa: E711
     assert (np.ones(2, np.int64) + x).tolist() == (x + [1, 1]).tolist() == [[2, 3], [4, 5]]  # noqa: RUF005
+    assert (np.mean(x), np.max(x), np.argmax(x), np.concatenate([x, x]).shape) == (2.5, 4, 3, (4, 2))
     with pytest.raises(ValueError, match="ambiguous"):
         bool(x)
     with pytest.raises(TypeError, match="0-d"):

@@ -16,7 +16,7 @@ Axes = int | Sequence[int] | None
 Size = Any  # a dimension, or a sequence of them
 _T = TypeVar("_T")
 
-_PYTHON_TYPES = {bool: dtypes.bool_, int: dtypes.int64, float: dtypes.float32, complex: dtypes.complex64}
+_PYTHON_TYPES = {bool: dtypes.bool_, int: dtypes.int64, float: dtypes.float64, complex: dtypes.complex128}
 
 
 def require(caller: str, condition: object, need: str, got: object, error: type[Exception] = ValueError) -> None:

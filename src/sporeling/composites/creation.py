@@ -66,16 +66,17 @@ def fill(type: DType, shape: Size, value: Operand) -> Tensor:
 
 
 def arange(start: Operand = 0, end: Operand | None = None, step: Operand = 1, *, dtype: DType | None = None) -> Tensor:
-    """The numbers from `start` up to, but without, `end`. They are int64 if all three are integers, else float32."""
+    """The numbers from `start` up to, but without, `end`. They are int64 if all three are integers."""
     start, end = (0, start) if end is None else (start, end)
-    dtype = dtype or result_type(start, end, step)
+    given = result_type(start, end, step)
     first, last, stride = (x.item() if isinstance(x, Tensor) else x for x in (start, end, step))
     require("arange", stride != 0, "the step must not be zero", stride)
     if isinstance(last - first, int | SymbolicDim) and isinstance(stride, int):
         count = (last - first + stride - (1 if stride > 0 else -1)) // stride
     else:
         count = math.ceil((last - first) / stride)
-    return _progression(first, stride, max(count, 0) if isinstance(count, int) else count, dtype)
+    count = max(count, 0) if isinstance(count, int) else count
+    return _progression(first, stride, count, dtype or (given if given.is_inexact else dtypes.int64))
 
 
 @composite

@@ -6,7 +6,7 @@ import math
 
 from sporeling import primitives as p
 from sporeling.composites.arguments import tensor_argument
-from sporeling.composites.arithmetic import truncated, where
+from sporeling.composites.arithmetic import div, mul, truncated, where
 from sporeling.ir import dtypes
 from sporeling.primitives.library import Special
 from sporeling.tensor import Operand, Tensor, build, composite, promoted, tensor_of
@@ -91,13 +91,13 @@ def rsqrt(input: Tensor) -> Tensor:
 @composite
 def reciprocal(input: Tensor) -> Tensor:
     """`1 / input`."""
-    return 1 / input
+    return div(1, input)
 
 
 @composite
 def square(input: Tensor) -> Tensor:
     """`input * input`."""
-    return input * input
+    return mul(input, input)
 
 
 @composite

@@ -63,8 +63,13 @@ def _elements(caller: str, x: Tensor, axis: int, index: Tensor) -> Node:
     require(caller, index.ndim == x.ndim > 0, "the input and the index need equal, positive ranks", both)
     fits = all(k == axis or m == n or m < n for k, (m, n) in enumerate(zip(index.shape, x.shape, strict=True)))
     require(caller, fits, "the index may be larger than the input only along the axis", both)
-    places = {k: node_of(iota(index.shape, k)) for k in range(x.ndim)}
-    return picked(node_of(x), places | {axis: _checked(caller, index, x.shape[axis])}, 0)
+    return node_of(elements_at(x, axis, tensor_of(_checked(caller, index, x.shape[axis]))))
+
+
+def elements_at(x: Tensor, axis: int, index: Tensor) -> Tensor:
+    """Inside a composite: `gather_elements` with int64 indices of our own making, which need no check."""
+    places = {k: node_of(index if k == axis % x.ndim else iota(index.shape, k)) for k in range(x.ndim)}
+    return tensor_of(picked(node_of(x), places, 0))
 
 
 def _points(caller: str, x: Tensor, indices: Tensor) -> Node:

@@ -55,7 +55,7 @@ class _Operators:
     __lshift__, __rlshift__ = a.bitwise_left_shift, _reflected(a.bitwise_left_shift)
     __rshift__, __rrshift__ = a.bitwise_right_shift, _reflected(a.bitwise_right_shift)
     __lt__, __le__, __gt__, __ge__ = a.less, a.less_equal, a.greater, a.greater_equal
-    __neg__, __pos__, __abs__, __invert__, __round__ = e.neg, a.identity, e.abs, a.bitwise_not, spellings.round
+    __neg__, __pos__, __abs__, __invert__, __round__ = e.neg, a.identity, e.abs, a.logical_not, spellings.round
     __getitem__, __setitem__ = subscripts.getitem, updates.setitem
 
     def __eq__(self: Any, other: Any) -> Tensor:  # type: ignore[override]
@@ -286,7 +286,7 @@ class TensorMethods(_Operators, _Properties):
     unbind, tensor_split = also(shapes.unstack), also(shapes.tensor_split)
     vsplit, hsplit, dsplit = shapes.vsplit, shapes.hsplit, shapes.dsplit
     fliplr, flipud, roll, rot90 = shapes.fliplr, shapes.flipud, shapes.roll, shapes.rot90
-    tril, triu, diag, diagflat = diagonals.tril, diagonals.triu, diagonals.vector_or_diagonal, diagonals.diagflat
+    tril, triu, diag, diagflat = diagonals.tril, diagonals.triu, spellings.diag, diagonals.diagflat
     diagonal, trace = also(diagonals.diagonal, axis1="dim1", axis2="dim2"), spellings.trace
     diagonal_scatter, fill_diagonal = diagonals.diagonal_scatter, diagonals.fill_diagonal
 

@@ -57,7 +57,12 @@ def pad(input_x: Tensor, padding: Sequence[int], mode: str = "constant", value: 
     one_of("pad", "mode", mode, ("constant", "reflect", *_MODES))
     widths, ndim = as_tuple(padding), tensor_argument("pad", input_x).ndim
     require("pad", len(widths) % 2 == 0 and len(widths) <= 2 * ndim, f"at most {ndim} pairs are needed", padding)
-    require("pad", mode == "constant" or value is None or not value, "only the mode 'constant' takes a value", mode)
+    require(
+        "pad",
+        mode == "constant" or value is None or (not isinstance(value, Tensor) and value == 0),
+        "only the mode 'constant' takes a value",
+        mode,
+    )
     pairs = [widths[k : k + 2] or (0, 0) for k in range(0, 2 * ndim, 2)]
     return padded(input_x, pairs[::-1], _MODES.get(mode, mode), 0 if value is None else value)
 

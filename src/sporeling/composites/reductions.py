@@ -10,7 +10,7 @@ from sporeling import primitives as p
 from sporeling.composites import arithmetic, elementary, shapes, special
 from sporeling.composites.arguments import Axes, axis_index, reduced_axes, require, tensor_argument
 from sporeling.composites.creation import iota
-from sporeling.composites.indexing import along, gather_elements
+from sporeling.composites.indexing import along, elements_at
 from sporeling.ir import Dim, DType, Node, dtypes
 from sporeling.primitives.reductions import Reduction
 from sporeling.tensor import Operand, Tensor, build, composite, node_of, tensor_of
@@ -124,10 +124,11 @@ def _extreme_and_index(
     if axis is None or not x.ndim:
         return _extreme(greatest, x, axis, keepdims, initial, where), arithmetic.cast(0, dtypes.int64)
     if where is not None and where is not True:
-        require("max", initial is not None, "'where' needs an 'initial' value", None)
-        x = arithmetic.where(where, x, arithmetic.cast(initial or 0, x.dtype))
+        if initial is None:
+            raise ValueError("For 'max' and 'min', 'where' needs an 'initial' value.")
+        x = arithmetic.where(where, x, arithmetic.cast(initial, x.dtype))
     index = arg_extreme(greatest, x, axis, True)
-    best = gather_elements(x, axis, index)  # so that only the indexed element gets the gradient
+    best = elements_at(x, axis, index)  # so that only the indexed element gets the gradient
     return _extreme(greatest, best, axis, keepdims, initial, None), _dropping(
         node_of(index), (axis % x.ndim,), keepdims
     )
@@ -247,7 +248,7 @@ def _running_extreme(pick: Callable[[Tensor, Tensor], Tensor], x: Tensor, axis: 
         return x, arithmetic.cast(0, dtypes.int64)
     is_record = (x == _running(pick, x, axis)) | (x != x)
     index = _running(arithmetic.maximum, arithmetic.where(is_record, iota(x.shape, axis), 0), axis)
-    return gather_elements(x, axis, index), index
+    return elements_at(x, axis, index), index
 
 
 @composite

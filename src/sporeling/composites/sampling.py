@@ -19,7 +19,8 @@ from sporeling.composites.shapes import stack
 from sporeling.composites.subscripts import unravel
 from sporeling.ir import Array, DType, Shape, dtypes
 from sporeling.primitives.elementwise import common_shape
-from sporeling.tensor import Operand, Tensor, composite
+from sporeling.primitives.library import Ensure
+from sporeling.tensor import Operand, Tensor, build, composite
 
 __all__ = [
     "bernoulli", "choice_with_mask", "gamma", "laplace", "multinomial", "normal", "poisson", "rand", "rand_like",
@@ -145,7 +146,10 @@ def _multinomial(key: Tensor, weights: Tensor, count: int, replacement: bool, dt
     require(
         "multinomial", fits, f"a vector or matrix that offers {count} samples is needed", f"the shape {weights.shape}"
     )
-    wide = weights.astype(dtypes.float64)
+    is_usable = (weights >= 0) & elementary.isfinite(weights)
+    is_usable &= reductions.sum(weights > 0, -1, True) >= (1 if replacement else count)
+    problem = "For 'multinomial', the weights must be finite and not negative, and enough of them positive."
+    wide = where(build(Ensure(problem), is_usable), weights, 0).astype(dtypes.float64)
     if not replacement:  # the winners of a race of exponential clocks
         times = -elementary.log1p(-random.unit(key, wide.shape, wide.dtype)) / wide
         return sorting.order(times)[..., :count].astype(dtype)

@@ -12,9 +12,9 @@ from sporeling import primitives as p
 from sporeling.composites import elementary, reductions, shapes
 from sporeling.composites.arguments import axis_index, integer, one_of, require, tensor_argument
 from sporeling.composites.arithmetic import cast, lerp, where
-from sporeling.composites.creation import arange, ones, zeros
+from sporeling.composites.creation import arange, iota, ones, zeros
 from sporeling.composites.hosted import on_host
-from sporeling.composites.indexing import gather, gather_elements, scatter_rows, segment, take
+from sporeling.composites.indexing import along, elements_at, gather, gather_elements, scatter_rows, segment, take
 from sporeling.composites.subscripts import flat_positions
 from sporeling.ir import Array, DType, dtypes
 from sporeling.tensor import Operand, Tensor, build, composite, promoted, tensor_of
@@ -24,6 +24,8 @@ __all__ = [
     "nanquantile", "quantile", "searchsorted", "sort", "top_k", "topk", "unique", "unique_consecutive",
     "unique_with_pad",
 ]  # fmt: skip
+
+_MOST_PICKED = 8
 
 
 @composite
@@ -37,12 +39,27 @@ def order(x: Tensor, axis: int = -1, descending: bool = False) -> Tensor:
 
 @composite
 def ranked(x: Tensor, axis: int, descending: bool, k: int | None, dtype: DType) -> tuple[Tensor, Tensor]:
-    index = order(x, axis, descending)
+    axis = axis_index("sort", axis, tensor_argument("sort", x).ndim)
     if k is not None:
-        size = x.shape[axis] if x.ndim else 1
+        size = reductions.count(x, axis)
         require("topk", 0 <= integer("topk", "k", k) <= size, f"'k' must be in [0, {size}]", k)
-        index = index.narrow(axis, 0, k) if x.ndim else index
-    return gather_elements(x, axis, index) if x.ndim else x, index.astype(dtype)
+    if not x.ndim:
+        return x, zeros((), dtype)
+    if descending and k and k <= _MOST_PICKED and x.dtype.is_float:
+        index = _greatest(x, axis, k)
+    else:
+        index = order(x, axis, descending)[along(axis, slice(k))]
+    return elements_at(x, axis, index), index.astype(dtype)
+
+
+def _greatest(x: Tensor, axis: int, k: int) -> Tensor:
+    """The first `k` of the descending order, in that many fused passes, which beat a sort on the host."""
+    places, is_free, found = iota(x.shape, axis), ones((), dtypes.bool_), []
+    for _ in range(k):
+        best = reductions.amax(where(is_free, x, -np.inf), axis, True)
+        found.append(reductions.amin(where(is_free & ((x == best) | (x != x)), places, x.shape[axis]), axis, True))
+        is_free = is_free & (places != found[-1])
+    return shapes.concat(found, axis)
 
 
 def sort(input_x: Tensor, axis: int = -1, descending: bool = False) -> tuple[Tensor, Tensor]:
@@ -82,8 +99,8 @@ def intopk(x1: Tensor, x2: Tensor, k: int) -> Tensor:
 def _at_rank(x: Tensor, axis: int, rank: Tensor, keepdims: bool) -> tuple[Tensor, Tensor]:
     if not x.ndim:
         return x, zeros((), dtypes.int64)
-    index = gather_elements(order(x, axis), axis, rank.broadcast_to(x.narrow(axis, 0, 1).shape))
-    values = gather_elements(x, axis, index)
+    index = elements_at(order(x, axis), axis, rank.broadcast_to(x.narrow(axis, 0, 1).shape))
+    values = elements_at(x, axis, index)
     return (values, index) if keepdims else (values.squeeze(axis), index.squeeze(axis))
 
 

@@ -390,6 +390,11 @@ def count_nonzero(self: Tensor, axis: Axes = None, keep_dims: bool = False, dtyp
     return reductions.count_nonzero(self, axis, keep_dims, dtype or dtypes.int32)
 
 
+def diag(self: Tensor, diagonal: int | None = None) -> Tensor:
+    """`ops.diag` or, given a `diagonal`, `mint.diag`. They agree on vectors."""
+    return diagonals.diag(self) if diagonal is None else diagonals.vector_or_diagonal(self, diagonal)
+
+
 def trace(self: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: DType | None = None) -> Tensor:
     """The sum of a diagonal."""
     return reductions.sum(diagonals.diagonal(self, offset, axis1, axis2), -1, dtype=dtype or self.dtype)

@@ -27,12 +27,18 @@ _NARROW = {dtypes.int64: dtypes.int32, dtypes.float64: dtypes.float32, dtypes.co
 
 
 def typed(x: Tensor, dtype: Any) -> Tensor:
-    return x if dtype is None else x.astype(dtype)
+    return x if dtype is None else x.astype(_dtype(dtype))
+
+
+def _dtype(dtype: Any) -> DType:
+    """Python's own types are the narrow ones here."""
+    found = dtype_argument("numpy", dtype)
+    return _NARROW[found] if dtype in (int, float, complex, "int", "float") else found
 
 
 def narrowed(x: Any, dtype: Any = None) -> Tensor:
-    x = x if isinstance(x, Tensor) else Tensor(x, dtypes.float64 if dtype in (dtypes.float64, "float64") else None)
-    return x.astype(dtype or _NARROW.get(x.dtype, x.dtype))  # type: ignore[no-any-return]
+    tensor: Tensor = x if isinstance(x, Tensor) else Tensor(x, dtype and _dtype(dtype))
+    return typed(tensor, dtype or _NARROW.get(tensor.dtype, tensor.dtype))
 
 
 def asarray(a: Any, dtype: Any = None) -> Tensor:
@@ -64,12 +70,12 @@ def full(shape: Any, fill_value: Any, dtype: Any = None) -> Tensor:
 
 def zeros(shape: Any, dtype: Any = dtypes.float32) -> Tensor:
     """An array of zeros."""
-    return ops.zeros(shape, dtype)
+    return ops.zeros(shape, dtype and _dtype(dtype))
 
 
 def ones(shape: Any, dtype: Any = dtypes.float32) -> Tensor:
     """An array of ones."""
-    return ops.ones(shape, dtype)
+    return ops.ones(shape, dtype and _dtype(dtype))
 
 
 def full_like(a: Any, fill_value: Any, dtype: Any = None, shape: Any = None) -> Tensor:
@@ -93,7 +99,7 @@ empty, empty_like = zeros, zeros_like
 
 def arange(start: Any, stop: Any = None, step: Any = None, dtype: Any = None) -> Tensor:
     """Evenly spaced numbers, without `stop`."""
-    numbers = ops.arange(start, stop, 1 if step is None else step, dtype=dtype and dtype_argument("arange", dtype))
+    numbers = ops.arange(start, stop, 1 if step is None else step, dtype=dtype and _dtype(dtype))
     return narrowed(numbers, dtype)
 
 
@@ -246,12 +252,12 @@ def hanning(M: int) -> Tensor:
 
 def rand(*shape: Any, dtype: Any = dtypes.float32) -> Tensor:
     """Numbers spread evenly over [0, 1)."""
-    return ops.rand(spread(shape), dtype=dtype_argument("rand", dtype))
+    return ops.rand(spread(shape), dtype=_dtype(dtype))
 
 
 def randn(*shape: Any, dtype: Any = dtypes.float32) -> Tensor:
     """Standard normal numbers."""
-    return ops.randn(spread(shape), dtype=dtype_argument("randn", dtype))
+    return ops.randn(spread(shape), dtype=_dtype(dtype))
 
 
 def randint(minval: Any, maxval: Any = None, shape: Any = None, dtype: Any = dtypes.int32) -> Tensor:
@@ -267,8 +273,5 @@ def promote_types(type1: Any, type2: Any) -> DType:
 
 def result_type(*arrays_and_dtypes: Any) -> DType:
     """The dtype that arrays and dtypes give together."""
-    found = (
-        dtype_argument("result_type", x) if isinstance(x, DType | str | type) else asarray(x).dtype
-        for x in arrays_and_dtypes
-    )
+    found = (_dtype(x) if isinstance(x, DType | str | type) else asarray(x).dtype for x in arrays_and_dtypes)
     return functools.reduce(promotion.promote_types, found)

@@ -165,7 +165,7 @@ def cov(
 def corrcoef(x: Any, y: Any = None, rowvar: bool = True, dtype: Any = None) -> Tensor:
     """Pearson's correlation coefficients."""
     covariance = cov(x, y, rowvar)
-    scales = ops.sqrt(covariance.diag() if covariance.ndim else covariance)
+    scales = ops.sqrt(covariance.diagonal() if covariance.ndim else covariance)
     return typed((covariance / scales / scales[..., None]).clamp(-1, 1).reshape(covariance.shape), dtype)
 
 

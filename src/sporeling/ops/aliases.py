@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import builtins
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from sporeling.common.dtype import get_py_obj_dtype
@@ -100,14 +100,14 @@ def range(start: Operand, end: Operand, step: Operand, maxlen: int = 1000000) ->
     return numbers
 
 
-def each(function: Callable[[Tensor], Tensor], x: Any) -> Any:
-    return type(x)(map(function, x)) if isinstance(x, tuple | list) else function(x)
-
-
 @composite
 def clip_by_value(x: Any, clip_value_min: Operand | None = None, clip_value_max: Operand | None = None) -> Any:
-    """Limit a tensor, or each of several, keeping its dtype."""
-    return each(lambda y: a.clamp(y, clip_value_min, clip_value_max).astype(y.dtype), x)
+    """Limit a tensor, or each of several, keeping its dtype. An element on a limit gets half of its gradient."""
+    if isinstance(x, tuple | list):
+        return type(x)(clip_by_value(item, clip_value_min, clip_value_max) for item in x)
+    require("clip_by_value", clip_value_min is not None or clip_value_max is not None, "a limit is needed", "none")
+    raised = x if clip_value_min is None else a.maximum(x, clip_value_min)
+    return (raised if clip_value_max is None else a.minimum(raised, clip_value_max)).astype(x.dtype)
 
 
 def mixed_precision_cast(dst_dtype: DType, x: Any) -> Any:

@@ -123,6 +123,23 @@ class HostFunction(Primitive):
 
 
 @primitive(Kind.OPAQUE)
+class Ensure(Primitive):
+    """Its operand, a mask that must be true everywhere. Whatever uses the result runs after the check."""
+
+    problem: str
+
+    may_fail = True
+
+    def infer(self, mask: Abstract) -> Abstract:
+        return mask
+
+    def reference(self, mask: Array) -> Array:
+        if not mask.all():
+            raise ValueError(self.problem)
+        return mask
+
+
+@primitive(Kind.OPAQUE)
 class ScatterReduce(_Scatter):
     """`base` combined with every update that is sent to its place. Ties share the gradient of an extreme."""
 

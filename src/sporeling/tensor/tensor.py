@@ -19,6 +19,9 @@ if TYPE_CHECKING:  # the method table is built from composites, and copied onto 
 else:
     TensorMethods = object
 
+# NumPy would call the methods of these names, with arguments that only its own arrays take.
+_NUMPY_REDUCTIONS = {"all", "amax", "amin", "any", "max", "mean", "min", "prod", "std", "sum", "var"}
+
 
 class Tensor(TensorMethods):
     """An n-dimensional array whose operations are recorded, differentiated and compiled."""
@@ -179,6 +182,11 @@ class Tensor(TensorMethods):
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.array(self._array(), dtype) if copy else np.array(self.asnumpy(), dtype, copy=copy)
+
+    def __array_function__(self, function: Any, types: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if function.__name__ in _NUMPY_REDUCTIONS and args and isinstance(args[0], Tensor):
+            args = (np.asarray(args[0]), *args[1:])
+        return getattr(function, "_implementation", function)(*args, **kwargs)
 
     def numpy(self) -> Array:
         """The same as `asnumpy`."""

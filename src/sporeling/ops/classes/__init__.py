@@ -3,3 +3,4 @@
 from sporeling.ops.classes.arrays import *
 from sporeling.ops.classes.maths import *
 from sporeling.ops.classes.plain import *
+from sporeling.ops.classes.random import *

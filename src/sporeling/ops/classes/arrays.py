@@ -1,4 +1,4 @@
-"""Operator classes with options: shapes, indexing and randomness."""
+"""Operator classes with options: shapes, indexing and order."""
 
 from __future__ import annotations
 
@@ -13,7 +13,6 @@ from sporeling.composites import (
     diagonals,
     indexing,
     padding,
-    sampling,
     shapes,
     sorting,
     spellings,
@@ -28,19 +27,17 @@ from sporeling.ops.primitive import Call, Configured, configured
 from sporeling.tensor import Tensor
 
 __all__ = [
-    "BatchToSpace", "BatchToSpaceND", "Bernoulli", "Bincount", "BroadcastTo", "Bucketize", "Cauchy", "Concat",
-    "ConjugateTranspose", "DepthToSpace", "DiagPart", "DynamicShape", "Gamma", "Gather", "Histogram", "IdentityN",
-    "InTopK", "IndexAdd", "IndexPut", "InplaceAdd", "InplaceIndexAdd", "InplaceSub", "InplaceUpdateV2",
-    "InvertPermutation", "LogNormalReverse", "LogSpace", "LowerBound", "MatrixDiagPartV3", "MatrixDiagV3",
-    "MatrixSetDiagV3", "Meshgrid", "MirrorPad", "Multinomial", "NthElement", "OneHot", "Pack", "Pad", "PadV3",
-    "Padding", "Poisson", "RandomCategorical", "RandomChoiceWithMask", "RandomGamma", "RandomPoisson", "RandomShuffle",
-    "Randperm", "Range", "ReverseSequence", "ReverseV2", "Roll", "ScatterAdd", "ScatterAddWithAxis", "ScatterDiv",
-    "ScatterMax", "ScatterMin", "ScatterMul", "ScatterNdAdd", "ScatterNdDiv", "ScatterNdMax", "ScatterNdMin",
-    "ScatterNdMul", "ScatterNdSub", "ScatterNdUpdate", "ScatterSub", "ScatterUpdate", "SearchSorted", "SegmentMax",
-    "SegmentMean", "SegmentMin", "SegmentProd", "SegmentSum", "Sort", "SpaceToBatch", "SpaceToBatchND", "SpaceToDepth",
-    "SparseTensorDenseAdd", "SparseToDense", "Split", "SplitV", "Squeeze", "Stack", "StandardLaplace", "StandardNormal",
-    "StridedSlice", "TensorScatterElements", "TopK", "Tril", "TrilIndices", "Triu", "TriuIndices", "TruncatedNormal",
-    "UniformInt", "UniformReal", "UniqueConsecutive", "Unpack", "UnravelIndex", "Unstack", "UpperBound",
+    "BatchToSpace", "BatchToSpaceND", "Bincount", "BroadcastTo", "Bucketize", "Concat", "ConjugateTranspose",
+    "DepthToSpace", "DiagPart", "DynamicShape", "Flatten", "Gather", "Histogram", "IdentityN", "InTopK", "IndexAdd",
+    "IndexPut", "InplaceAdd", "InplaceIndexAdd", "InplaceSub", "InplaceUpdateV2", "InvertPermutation", "LogSpace",
+    "LowerBound", "MatrixDiagPartV3", "MatrixDiagV3", "MatrixSetDiagV3", "Meshgrid", "MirrorPad", "NthElement",
+    "OneHot", "Pack", "Pad", "PadV3", "Padding", "Range", "ReverseSequence", "ReverseV2", "Roll", "ScatterAdd",
+    "ScatterAddWithAxis", "ScatterDiv", "ScatterMax", "ScatterMin", "ScatterMul", "ScatterNdAdd", "ScatterNdDiv",
+    "ScatterNdMax", "ScatterNdMin", "ScatterNdMul", "ScatterNdSub", "ScatterNdUpdate", "ScatterSub", "ScatterUpdate",
+    "SearchSorted", "SegmentMax", "SegmentMean", "SegmentMin", "SegmentProd", "SegmentSum", "Sort", "SpaceToBatch",
+    "SpaceToBatchND", "SpaceToDepth", "SparseTensorDenseAdd", "SparseToDense", "Split", "SplitV", "Squeeze", "Stack",
+    "StridedSlice", "TensorScatterElements", "TopK", "Tril", "TrilIndices", "Triu", "TriuIndices", "UniqueConsecutive",
+    "Unpack", "UnravelIndex", "Unstack", "UpperBound",
 ]  # fmt: skip
 
 
@@ -90,6 +87,12 @@ def SplitV(size_splits: Sequence[int], split_dim: int, num_split: int) -> Call:
 def Squeeze(axis: Axes = ()) -> Call:
     """Drop axes of size 1."""
     return lambda input: shapes.squeeze(input, axis)
+
+
+@configured
+def Flatten() -> Call:
+    """A matrix with one row for each entry of the first axis."""
+    return lambda input_x: shapes.reshape(input_x, (input_x.shape[0], math.prod(input_x.shape[1:])))
 
 
 @configured
@@ -235,7 +238,7 @@ def TriuIndices(row: int, col: int, offset: int = 0, dtype: DType = dtypes.int32
 @configured
 def DiagPart() -> Call:
     """The inverse of `Diag`."""
-    return lambda x: x.reshape(math.prod(half := x.shape[: x.ndim // 2]), -1).diag().reshape(half)
+    return lambda x: x.reshape(math.prod(half := x.shape[: x.ndim // 2]), -1).diagonal().reshape(half)
 
 
 @configured
@@ -490,115 +493,3 @@ def Bincount() -> Call:
 def Histogram(bins: int = 100, min: float = 0.0, max: float = 0.0) -> Call:
     """Counts in equal bins."""
     return lambda x: sorting.histc(x, bins, min, max)
-
-
-def _seed(seed: int, seed2: int) -> int | None:
-    """Two zeros mean the default stream."""
-    return (seed2 << 32) + seed or None
-
-
-@configured
-def UniformReal(seed: int = 0, seed2: int = 0) -> Call:
-    """Numbers spread evenly over [0, 1)."""
-    return lambda shape: sampling.rand(shape, seed=_seed(seed, seed2))
-
-
-@configured
-def UniformInt(seed: int = 0, seed2: int = 0) -> Call:
-    """int32 numbers spread evenly over [minval, maxval)."""
-    return functools.partial(sampling.uniform, seed=_seed(seed, seed2), dtype=dtypes.int32)
-
-
-@configured
-def StandardNormal(seed: int = 0, seed2: int = 0) -> Call:
-    """Standard normal numbers."""
-    return functools.partial(sampling.standard_normal, seed=_seed(seed, seed2))
-
-
-@configured
-def StandardLaplace(seed: int = 0, seed2: int = 0) -> Call:
-    """Numbers from the standard Laplace distribution."""
-    return functools.partial(sampling.standard_laplace, seed=_seed(seed, seed2))
-
-
-@configured
-def TruncatedNormal(dtype: DType = dtypes.float32, seed: int = 0, seed2: int = 0) -> Call:
-    """Standard normal numbers within [-2, 2]."""
-    return lambda shape: sampling.truncated_normal(shape, -2, 2, _seed(seed, seed2)).astype(dtype)
-
-
-@configured
-def Cauchy(size: Size, median: float = 0.0, sigma: float = 1.0) -> Call:
-    """Numbers from a Cauchy distribution."""
-    return lambda: spellings.cauchy(creation.zeros(size), median, sigma)
-
-
-@configured
-def LogNormalReverse(mean: float = 1.0, std: float = 2.0) -> Call:
-    """Numbers whose logarithm is normal."""
-    return lambda input: spellings.log_normal(input, mean, std)
-
-
-@configured
-def Gamma(seed: int = 0, seed2: int = 0) -> Call:
-    """Numbers from a gamma distribution."""
-    return functools.partial(sampling.gamma, seed=_seed(seed, seed2))
-
-
-@configured
-def RandomGamma(seed: int = 0, seed2: int = 0) -> Call:
-    """Numbers from standard gamma distributions."""
-    return functools.partial(sampling.random_gamma, seed=_seed(seed, seed2))
-
-
-@configured
-def Poisson(seed: int = 0, seed2: int = 0) -> Call:
-    """Counts from a Poisson distribution."""
-    return functools.partial(sampling.poisson, seed=_seed(seed, seed2))
-
-
-@configured
-def RandomPoisson(seed: int = 0, seed2: int = 0, dtype: DType = dtypes.int64) -> Call:
-    """Counts from Poisson distributions."""
-    return functools.partial(sampling.random_poisson, seed=_seed(seed, seed2), dtype=dtype)
-
-
-@configured
-def Bernoulli(seed: int = -1, offset: int = 0) -> Call:
-    """Ones with probability `p`. The seed -1 means the default stream."""
-    return lambda x, p=0.5: sampling.bernoulli(x, p, None if seed == -1 else (offset << 32) + seed)
-
-
-@configured
-def Multinomial(seed: int = 0, seed2: int = 0, dtype: DType = dtypes.int32) -> Call:
-    """Indices drawn in proportion to weights."""
-    return lambda x, num_samples: sampling.multinomial(x, num_samples, True, _seed(seed, seed2)).astype(dtype)
-
-
-@configured
-def RandomCategorical(dtype: DType = dtypes.int64) -> Call:
-    """Indices drawn by the softmax of logits."""
-    return functools.partial(sampling.random_categorical, dtype=dtype)
-
-
-@configured
-def RandomShuffle(seed: int = 0, seed2: int = 0) -> Call:
-    """The entries of the first axis in a random order."""
-    return functools.partial(sampling.shuffle, seed=_seed(seed, seed2))
-
-
-@configured
-def Randperm(max_length: int = 1, pad: int = -1, dtype: DType = dtypes.int32) -> Call:
-    """0 to n - 1 in a random order, padded to `max_length`."""
-
-    def call(n: Tensor) -> Tensor:
-        require("Randperm", int(n) <= max_length, f"'n' may be at most {max_length}", int(n))
-        return padding.pad(sampling.randperm(int(n), dtype=dtype), (0, max_length - int(n)), value=pad)
-
-    return call
-
-
-@configured
-def RandomChoiceWithMask(count: int = 256, seed: int = 0, seed2: int = 0) -> Call:
-    """The indices of up to `count` random true elements, and which of them are real."""
-    return lambda input_x: sampling.choice_with_mask(input_x, count, _seed(seed, seed2))

@@ -21,19 +21,19 @@ __all__ = [
     "AssignAdd", "AssignSub", "Atan", "Atan2", "Atanh", "BesselI0", "BesselI0e", "BesselI1", "BesselI1e", "BesselJ0",
     "BesselJ1", "BesselK0", "BesselK0e", "BesselK1", "BesselK1e", "BesselY0", "BesselY1", "BitwiseAnd", "BitwiseOr",
     "BitwiseXor", "Cast", "Ceil", "CheckValid", "ComplexAbs", "Conj", "Cos", "Cosh", "DType", "Diag", "Digamma", "Div",
-    "Eps", "Equal", "Erf", "Erfc", "Erfinv", "Exp", "ExpandDims", "Expm1", "Eye", "Fill", "FillV2", "Fills", "Flatten",
-    "Floor", "FloorDiv", "FloorMod", "Fmax", "Fmin", "GatherD", "GatherNd", "GatherV2", "Gcd", "Geqrf", "Ger",
-    "Greater", "GreaterEqual", "Heaviside", "Hypot", "Identity", "Igamma", "Igammac", "Imag", "IndexFill", "Inv",
-    "Invert", "IsFinite", "IsInf", "IsNan", "Lcm", "LeftShift", "Lerp", "Less", "LessEqual", "Lgamma", "LinSpace",
-    "Log", "Log1p", "LogMatrixDeterminant", "LogicalAnd", "LogicalNot", "LogicalOr", "LogicalXor", "LuSolve",
-    "MaskedFill", "MaskedSelect", "MatrixBandPart", "MatrixDeterminant", "MatrixExp", "Maximum", "Minimum", "Mod",
-    "Mul", "Neg", "NextAfter", "NonZero", "NotEqual", "Ones", "OnesLike", "Orgqr", "ParallelConcat", "Polar",
-    "Polygamma", "PopulationCount", "Pow", "Rank", "Real", "Reciprocal", "Reshape", "RightShift", "Rint", "Rsqrt",
-    "ScalarCast", "ScalarToArray", "ScalarToTensor", "ScatterNd", "Select", "Shape", "Sigmoid", "Sign", "Sin", "Sinc",
-    "Sinh", "Size", "Slice", "SparseGatherV2", "Sqrt", "Square", "StopGradient", "Sub", "Tan", "Tanh", "TensorAdd",
-    "TensorScatterAdd", "TensorScatterDiv", "TensorScatterMax", "TensorScatterMin", "TensorScatterMul",
-    "TensorScatterSub", "TensorScatterUpdate", "TensorShape", "Tile", "Trace", "Transpose", "TransposeView", "Trunc",
-    "TruncateDiv", "TruncateMod", "TupleToArray", "Unique", "UniqueWithPad", "UnsortedSegmentMax", "UnsortedSegmentMin",
+    "Eps", "Equal", "Erf", "Erfc", "Erfinv", "Exp", "ExpandDims", "Expm1", "Eye", "Fill", "FillV2", "Fills", "Floor",
+    "FloorDiv", "FloorMod", "Fmax", "Fmin", "GatherD", "GatherNd", "GatherV2", "Gcd", "Geqrf", "Ger", "Greater",
+    "GreaterEqual", "Heaviside", "Hypot", "Identity", "Igamma", "Igammac", "Imag", "IndexFill", "Inv", "Invert",
+    "IsFinite", "IsInf", "IsNan", "Lcm", "LeftShift", "Lerp", "Less", "LessEqual", "Lgamma", "LinSpace", "Log", "Log1p",
+    "LogMatrixDeterminant", "LogicalAnd", "LogicalNot", "LogicalOr", "LogicalXor", "LuSolve", "MaskedFill",
+    "MaskedSelect", "MatrixBandPart", "MatrixDeterminant", "MatrixExp", "Maximum", "Minimum", "Mod", "Mul", "Neg",
+    "NextAfter", "NonZero", "NotEqual", "Ones", "OnesLike", "Orgqr", "ParallelConcat", "Polar", "Polygamma",
+    "PopulationCount", "Pow", "Rank", "Real", "Reciprocal", "Reshape", "RightShift", "Rint", "Rsqrt", "ScalarCast",
+    "ScalarToArray", "ScalarToTensor", "ScatterNd", "Select", "Shape", "Sigmoid", "Sign", "Sin", "Sinc", "Sinh", "Size",
+    "Slice", "SparseGatherV2", "Sqrt", "Square", "StopGradient", "Sub", "Tan", "Tanh", "TensorAdd", "TensorScatterAdd",
+    "TensorScatterDiv", "TensorScatterMax", "TensorScatterMin", "TensorScatterMul", "TensorScatterSub",
+    "TensorScatterUpdate", "TensorShape", "Tile", "Trace", "Transpose", "TransposeView", "Trunc", "TruncateDiv",
+    "TruncateMod", "TupleToArray", "Unique", "UniqueWithPad", "UnsortedSegmentMax", "UnsortedSegmentMin",
     "UnsortedSegmentProd", "UnsortedSegmentSum", "Xdivy", "Xlogy", "Zeros", "ZerosLike", "Zeta",
 ]  # fmt: skip
 
@@ -163,7 +163,6 @@ Reshape = plain("Reshape", shapes.reshape)
 Transpose = plain("Transpose", shapes.transpose)
 TransposeView = plain("TransposeView", shapes.transpose)
 ExpandDims = plain("ExpandDims", shapes.expand_dims)
-Flatten = plain("Flatten", shapes.flatten)
 Tile = plain("Tile", shapes.tile)
 ParallelConcat = plain("ParallelConcat", shapes.concat)
 
