@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,9 @@ from sporeling.ir.abstract import Abstract
 from sporeling.ir.dims import Symbol, SymbolicDim
 from sporeling.ir.graph import Graph
 from sporeling.ir.node import Node
+
+# Each is told of every node that runs by its reference, with the operands, the result and the time when it began.
+node_timers: list[Callable[[Node, Sequence[Any], Any, float], None]] = []
 
 
 def learn_sizes(type: Abstract, value: Any, sizes: dict[Symbol, int]) -> None:
@@ -24,10 +28,13 @@ def learn_sizes(type: Abstract, value: Any, sizes: dict[Symbol, int]) -> None:
 
 def evaluate(node: Node, operands: Sequence[Any], sizes: dict[Symbol, int]) -> Any:
     """One node's value. A result whose shape depends on the data adds to `sizes`."""
+    began = time.perf_counter() if node_timers else 0.0
     try:
         value = (node.prim.bind(sizes) if sizes else node.prim).reference(*operands)
     except (IndexError, ValueError) as error:
         raise node.origin.locate(error) from None
+    for timer in node_timers if began else ():
+        timer(node, operands, value, began)
     if not node.type.is_static:
         learn_sizes(node.type, value, sizes)
     return np.asarray(value) if isinstance(value, np.generic) else value

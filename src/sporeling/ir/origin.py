@@ -71,6 +71,10 @@ class Origin(NamedTuple):
             frame = frame.f_back
         return Origin(tuple(stack), current_scope.get())
 
+    def of_gradient(self) -> Origin:
+        """The origin of the nodes that differentiate a node from here."""
+        return Origin(self.stack, f"Gradients/{self.scope}")
+
     def render(self) -> str:
         return "\n".join(place.render() for place in reversed(self.stack))
 

@@ -45,7 +45,7 @@ def gradients(
         wanted = [operand in active for operand in node.inputs]
         if (dy := cotangents.get(node)) is None or not any(wanted):
             continue
-        with originating(node.origin):
+        with originating(node.origin.of_gradient()):
             if isinstance(node.prim, Item):
                 (results,) = node.inputs
                 parts = cotangents.setdefault(results, [None] * len(results.type.items))

@@ -38,8 +38,8 @@ class KernelInfo(NamedTuple):
     bytes: int  # of the buffers that it touches
 
 
-# While this has members, segments run a launch at a time, and then tell each the seconds that every kernel took.
-kernel_timers: list[Callable[[Sequence[KernelInfo], Sequence[float]], None]] = []
+# While this has members, segments run a launch at a time, and then tell each every kernel's seconds and runs.
+kernel_timers: list[Callable[[Sequence[KernelInfo], Sequence[float], Sequence[int]], None]] = []
 
 
 class Backend(Protocol):

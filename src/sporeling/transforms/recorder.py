@@ -8,6 +8,8 @@ from collections import Counter
 from collections.abc import Hashable
 from typing import Any
 
+from sporeling.compiler.pipeline import run_with_checks
+from sporeling.context import settings
 from sporeling.ir import Graph, Interpreter, Node, Origin, placeholder
 from sporeling.runtime.backend import Interrupted, Ownership
 from sporeling.tensor import Buffer, Tensor
@@ -53,6 +55,9 @@ class Recorder(Tape):
         with LOCK:
             if (self._is_due or len(self._holders) > _MOST_PENDING_TENSORS) and not self.differentiating:
                 self.flush()
+            if is_checking := settings.check_numerics:  # equal calls from other lines must not share their origin
+                caller = tuple([(id(place.code), place.offset) for place in Origin.here().stack])
+                self._position = self._position.following.get(caller) or self._remember(caller, Step())
             parts: list[Any] = [body, tuple(kwargs)]
             for x in (*args, *kwargs.values()) if kwargs else args:
                 if type(x) is Tensor and x._tape is self:
@@ -68,7 +73,7 @@ class Recorder(Tape):
                 step = self._remember(key, trie.learn(body, key[2:], key[1], self._position.mark))
             except TypeError as error:
                 raise Origin.here().locate(TypeError(f"For '{body.__name__}', an argument has an {error}.")) from None
-            if not step.is_plain:
+            if is_checking or not step.is_plain:
                 return self._take(step, body, args, kwargs)
             self._position = step
             result = _new_tensor(Tensor)  # `_hold`, written out: this is the path that nearly every call takes
@@ -103,9 +108,14 @@ class Recorder(Tape):
             return self.apply(body, args, kwargs)
         self._position = step
         unsized: list[Tensor] = []
+        held = len(self._holders)
         result = self._hold(step.result, unsized)
-        if unsized:
-            self.flush()
+        if unsized or settings.check_numerics:
+            try:
+                self.flush()
+            except FloatingPointError:
+                del self._holders[held:]  # or the next flush would meet the same error
+                raise
             for tensor in unsized:
                 tensor._tape = None  # later calls must see its real shape
         return result
@@ -235,4 +245,5 @@ class Recorder(Tape):
                 weights=frozenset(k for k, x in enumerate(graph.inputs) if x in self._weights and x not in donated),
             )
             plan = self._position.plans[outputs, spare] = Tiered(graph, ownership)
-        return plan.run([known[x] for x in plan.graph.inputs])
+        arguments = [known[x] for x in plan.graph.inputs]
+        return run_with_checks(plan.graph, arguments) if settings.check_numerics else plan.run(arguments)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Sequence
 
 from sporeling.compiler.pipeline import compile_graph
 from sporeling.ir import Graph, Interpreter, Kind
+from sporeling.observe import compilations
 from sporeling.runtime.backend import Executable, Ownership
 from sporeling.tensor import Buffer
 
@@ -35,7 +37,9 @@ class Tiered:
 
     def _run_cold(self, arguments: Sequence[Buffer]) -> list[Buffer]:
         if self._cold_runs <= 0:
+            began = time.perf_counter()
             self.run = compile_graph(self.graph, self._ownership)
+            compilations.report(self.graph, began)
             return self.run(arguments)
         self._cold_runs -= 1
         given = dict(zip(self.graph.inputs, arguments, strict=True))

@@ -118,15 +118,16 @@ class Program:
 
     def _run(self, threads: pool.Pool, bases: array.array[int], stops: list[int]) -> None:
         """`stops[-1]` is always how far the program has come: C stores it, before any signal handler can run."""
-        seconds = [0.0] * self._length if kernel_timers else []
+        seconds, runs = ([0.0] * self._length, [0] * self._length) if kernel_timers else ([], [])
         while 0 <= (start := stops[-1]) < self._length:
             end, began = start + 1 if seconds else self._length, time.perf_counter()
             stops.extend(map(threads.drive, [self._table_address], [bases.buffer_info()[0]], [start], [end]))
             del stops[:-1]
             if seconds:
                 seconds[start] += time.perf_counter() - began
+                runs[start] += 1
         for timer in kernel_timers:
-            timer(self.kernels, seconds)
+            timer(self.kernels, seconds, runs)
 
     def _raise_failure(self, launch: int, bases: array.array[int]) -> NoReturn:
         """Let the node's reference word the error."""
