@@ -4,6 +4,7 @@ import collections
 import contextlib
 import dataclasses
 import functools
+import heapq
 import itertools
 import math
 
@@ -287,6 +288,19 @@ def loop_in_a_finally_block(x):
 def identity_of_a_chosen_tensor(x):
     other = -x
     return (x if x[0] > 1 else other) is x
+
+
+@several_graphs
+def library_changes_a_list_of_numbers(x):
+    heap = [int(x[0])]
+    heapq.heappush(heap, 2)
+    return heap
+
+
+@several_graphs
+def dimension_as_a_key(x):
+    count = x[x > 0.3].shape[0]
+    return count in {0, 2}, {1: "one"}.get(count)
 
 
 @several_graphs

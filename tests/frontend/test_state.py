@@ -182,11 +182,13 @@ def test_a_bad_index_keeps_the_updates_before_it_and_no_others():
     assert (before.item(), after.item()) == (3, 3)
 
 
-def test_settings_that_the_function_reads_are_guarded():
-    run = ms.jit(lambda x: x + ms.get_context("mode"), fullgraph=True)
-    first = run(ms.Tensor(0)).item()
+def test_settings_and_the_environment_are_guarded(monkeypatch):
+    run = ms.jit(lambda: (ms.get_context("mode"), os.environ.get("SPORELING_TEST_WORD")), fullgraph=True)
+    assert run() == (ms.PYNATIVE_MODE, None)
     ms.set_context(mode=ms.GRAPH_MODE)
-    assert (first, run(ms.Tensor(0)).item()) == (ms.PYNATIVE_MODE, ms.GRAPH_MODE)
+    assert run() == (ms.GRAPH_MODE, None)
+    monkeypatch.setenv("SPORELING_TEST_WORD", "set")
+    assert run() == (ms.GRAPH_MODE, "set")
 
 
 def appends(x, log):

@@ -138,7 +138,7 @@ def _carries_numbers(function: Any, home: str) -> bool:
     """Whether it only stores its arguments or computes with them, or is an operator, which the tracer looks after."""
     return (
         getattr(function, "__code__", None) is _COMPOSITE
-        or isinstance(getattr(function, "__self__", None), list | dict)
+        or isinstance(getattr(function, "__self__", None), list)
         or (isinstance(function, type) and is_users(home))
         or any(function is x for x in _CARRY_NUMBERS)
         or home in ("copy", "dataclasses", "sporeling.ops.staged")

@@ -303,6 +303,8 @@ class _Function(ast.NodeTransformer):
             case ast.Compare(left, [ast.Is() | ast.IsNot() as test], [right]) if getattr(right, "value", 0) is not None:
                 identical = _at(node, _hook("identical", left, right))
                 return identical if isinstance(test, ast.Is) else _at(node, ast.UnaryOp(ast.Not(), identical))
+            case ast.Compare(left, [ast.In() | ast.NotIn()]):
+                node.left = _at(left, _hook("plain", left))
             case ast.Compare(left, [_, _, *_]) if is_movable:
                 return _at(node, self._chained(left, node.ops, node.comparators))
         return node

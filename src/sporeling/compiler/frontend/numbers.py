@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from sporeling import primitives as p
+from sporeling.compiler.state import apply, contents
 from sporeling.ir import DType, Node, Origin, SymbolicDim, UnknownValue, constant, dtypes, originating
 from sporeling.tensor import Scalar, Tensor, active
 
@@ -166,7 +167,7 @@ def _parts(value: Any) -> Any:
         return value
     if type(value) is slice:
         return value.start, value.stop, value.step
-    return value.values() if type(value) is dict else ()
+    return value.values() if isinstance(value, dict) else ()
 
 
 def has_numbers(value: Any, kind: type = Number) -> bool:
@@ -180,8 +181,9 @@ def plain(value: Any) -> Any:
     if not has_numbers(value):
         return value
     parts = [plain(x) for x in _parts(value)]
-    if type(value) is dict:
-        return dict(zip(value, parts, strict=True))
+    if isinstance(value, list | dict):  # in place, since whoever gets it may change it
+        apply(value, dict(zip(contents(value), parts, strict=True)))
+        return value
     return type(value)(*parts) if type(value) is slice or hasattr(value, "_fields") else type(value)(parts)
 
 

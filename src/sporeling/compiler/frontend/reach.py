@@ -9,6 +9,7 @@ from __future__ import annotations
 import dis
 import enum
 import functools
+import os
 import sys
 from collections import defaultdict
 from collections.abc import Container, Iterator
@@ -162,6 +163,8 @@ class Reach:
                 self._follow(scope, name)
             if _has_instruction(code, "IMPORT_NAME"):
                 self._pending += [(sys.modules.get(name), None, name) for name in names]
+            if "environ" in names:
+                self._pending.append((vars(os.environ)["_data"], None, "os.environ"))
             self._learn(names | {"getattr"} if _has_instruction(code, "MATCH_CLASS") else names)
 
     def _learn(self, names: frozenset[str]) -> None:
