@@ -304,6 +304,15 @@ def dimension_as_a_key(x):
 
 
 @several_graphs
+def unbound_variable_under_suppress(x):
+    with contextlib.suppress(NameError):
+        if x[0] > 0:
+            y = 1
+        x = x + y
+    return x
+
+
+@several_graphs
 def unbound_variable(x):
     if x[0] > 1:
         y = x

@@ -143,6 +143,23 @@ def test_a_chosen_parameter_is_that_parameter():
     assert (left.item(), right.item()) == (5, -2)
 
 
+def test_a_tuple_of_state_becomes_arguments(strict, graphs):
+    class Fibonacci(nn.Cell):
+        def construct(self):
+            self.state = self.state[1], self.state[0] + self.state[1]
+            return self.state[0]
+
+    net = Fibonacci()
+    net.state = ms.Tensor(0), ms.Tensor(1)
+    assert [net().item() for _ in range(7)] == [1, 1, 2, 3, 5, 8, 13]
+    assert graphs() == 2
+
+
+def test_is_sees_that_two_arguments_are_one():
+    x, run = ms.Tensor(1), ms.jit(lambda a, b: a is b)
+    assert [run(x, x), run(x, ms.Tensor(1)), run(x, x)] == [True, False, True]
+
+
 def test_a_training_step_leaves_other_holders_of_its_weights_alone(strict):
     net = nn.Dense(2, 1, weight_init="ones", has_bias=False)
     step = nn.TrainOneStepCell(nn.WithLossCell(net, nn.MSELoss()), nn.SGD(net.trainable_params(), 0.125))

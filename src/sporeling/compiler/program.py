@@ -48,7 +48,8 @@ class Program:
         outputs = dict(enumerate(staged.written, len(staged.template.outputs)))
         self._updates = [(self.captured[k - first], j) for j, k in outputs.items() if k in weights]
         self._writes = [(k, j) for j, k in outputs.items() if k not in weights]
-        self._written = staged.written
+        self._unshared = range(len(graph.inputs)) if staged.compares_inputs else staged.written
+        self._always_checks = staged.compares_inputs or bool(self._writes)
 
         # A run that fails has overwritten nothing. If Python would go on after that, it must not have printed either.
         self._withholds = staged.has_effects and (staged.speculates or (staged.may_catch and _may_fail(graph)))
@@ -66,7 +67,7 @@ class Program:
 
     def __call__(self, leaves: list[Any]) -> Any:
         tensors = [*map(as_tensor, leaves), *self.captured] if self._takes_numbers else leaves + self.captured
-        if self._written and (self._writes or any(map(_aliases, tensors))):
+        if self._unshared and (self._always_checks or any(map(_aliases, tensors))):
             self._refuse_aliases(tensors)
         buffers = buffers_of(tensors)
         for k in self._donated:
@@ -109,5 +110,5 @@ class Program:
 
     def _refuse_aliases(self, tensors: list[Tensor]) -> None:
         owners = [id(x._aliases.family if x._aliases else x) for x in tensors]
-        if len(set(owners)) < len(owners) and any(owners.count(owners[k]) > 1 for k in self._written):
-            raise Stopped("The function writes to a tensor that it is also given under another name, or a view of.")
+        if len(set(owners)) < len(owners) and any(owners.count(owners[k]) > 1 for k in self._unshared):
+            raise Stopped("The function writes to a tensor, or uses `is` on it, and is given it or a view of it twice.")

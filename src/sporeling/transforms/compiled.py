@@ -20,7 +20,7 @@ from sporeling.compiler.frontend.guards import Guards, Slot
 from sporeling.compiler.frontend.signatures import Signature
 from sporeling.compiler.frontend.specialise import Staged, as_tensor, entry_of, name_of, specialise
 from sporeling.compiler.frontend.tracer import Plan, RaisesAnyway
-from sporeling.compiler.frontend.variability import Variability, sort_of
+from sporeling.compiler.frontend.variability import Variability, leaves_in, sort_of
 from sporeling.compiler.program import Program, Stopped, buffers_of
 from sporeling.compiler.state import Sealed
 from sporeling.context import STRICT, settings
@@ -89,7 +89,7 @@ class _Entry:
         if not self.slots:
             return leaves
         values = [slot.value for slot, _ in self.slots]
-        return leaves + values if list(map(sort_of, values)) == [sort for _, sort in self.slots] else None
+        return leaves + leaves_in(values) if list(map(sort_of, values)) == [sort for _, sort in self.slots] else None
 
     def program(self, leaves: list[Any]) -> Program | None:
         answers: tuple[bytes, ...] = ()
@@ -202,7 +202,7 @@ class Compiled(Sealed):
                 staged.graph, began, compilations.reason_for(key, [*self._entries], changed, is_careful)
             )
         self._keep(key, entry, plan, staged, program)
-        return program, call.leaves + [slot.value for slot in staged.slots]
+        return program, call.leaves + leaves_in(slot.value for slot in staged.slots)
 
     def _entry_or_lesson(self, key: Hashable, call: Call) -> _Entry | None:
         """The entry that lacks only a graph for this path. If there is none, learn from what has changed."""

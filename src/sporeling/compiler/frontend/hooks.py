@@ -72,8 +72,8 @@ def raising() -> None:
 
 def handling() -> None:
     if tracer := current():
-        tracer.is_raising = False
         tracer.review(error := sys.exception())
+        tracer.is_raising = False
         if isinstance(error, TypeError | AttributeError) and not all(x.type.is_static for x in tracer.arguments):
             tracer.refuse("This error may come from a dimension that is not known until the graph runs.")
 

@@ -253,6 +253,12 @@ class _Function(ast.NodeTransformer):
         node.body.insert(0, ast.Expr(_hook("handling")))
         return node
 
+    def visit_With(self, node: ast.With) -> Any:
+        self.generic_visit(node)  # its `__exit__` may swallow an error, as a handler does
+        handler = ast.ExceptHandler(None, None, [ast.Expr(_hook("handling")), ast.Raise()])
+        node.body = [_at(node, ast.Try(node.body, [handler], [], []))]
+        return node
+
     def visit_Match(self, node: ast.Match) -> Any:
         self.generic_visit(node)
         node.subject = _at(node.subject, _hook("plain", node.subject))

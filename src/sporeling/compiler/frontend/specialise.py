@@ -24,6 +24,7 @@ from sporeling.compiler.frontend.reach import Reach, names_in
 from sporeling.compiler.frontend.source import normalised, normalised_codes
 from sporeling.compiler.frontend.templates import Template
 from sporeling.compiler.frontend.tracer import Plan, Restage, Tracer
+from sporeling.compiler.frontend.variability import leaves_in, sort_of
 from sporeling.compiler.state import Changes, Snapshot, Unstageable, apply
 from sporeling.ir import Abstract, Graph, Node, dtypes, placeholder
 from sporeling.ir.dims import assumed_unequal
@@ -50,6 +51,7 @@ class Staged:
     may_catch: bool  # the function may handle an error from the graph
     has_effects: bool
     takes_numbers: bool
+    compares_inputs: bool  # by identity
 
 
 def as_tensor(leaf: Any) -> Tensor:
@@ -131,10 +133,10 @@ class _Attempt:
     def free_slots(self) -> None:
         for snapshot in list(self.reach.snapshots.values()) if self.varying else ():
             for key, value in snapshot.saved.items():
-                is_fit = dtype_of(value) or (isinstance(value, Tensor) and not value.is_weight)
-                if is_fit and (slot := Slot(snapshot, key)).place in self.varying:
+                if (slot := Slot(snapshot, key)).place in self.varying and sort_of(value):
                     self.slots[slot] = value
-                    snapshot.saved[key] = self.stand_in(value, str(slot))
+                    stand_ins = [self.stand_in(leaf, str(slot)) for leaf in leaves_in([value])]
+                    snapshot.saved[key] = tuple(stand_ins) if type(value) is tuple else stand_ins[0]
                     apply(snapshot.holder, {key: snapshot.saved[key]})
 
     @contextlib.contextmanager
@@ -236,6 +238,7 @@ class _Attempt:
             may_catch=any(_may_catch(code) for code in self.originals.values()),
             has_effects=tracer.has_written(tracer.token),
             takes_numbers=Number in map(type, self.given),
+            compares_inputs=tracer.compares_inputs,
         )
 
 

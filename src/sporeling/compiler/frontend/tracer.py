@@ -98,6 +98,7 @@ class Tracer(Staging):
         self.results: list[Node] = []  # of the user's operations, used or not
         self.sized_by_data: list[Node] = []
         self.failed_operation = ""
+        self.compares_inputs = False
         self.is_raising = False  # a `raise` statement has begun, and no handler has
         self.failure: BaseException | None = None  # kept, since the user's code may swallow it
         self.prepare: Callable[[Any], None] = reach.add  # called for code that only turns up as it is called
@@ -278,6 +279,14 @@ class Tracer(Staging):
         """Python asks whether two tensors are one object."""
         if a is not b and (kin := self._kin_of(a)) and kin is self._kin_of(b):
             self.retreat(kin.levels)
+        given = [x._tape is self and x._node in self.arguments for x in (a, b)]
+        if (
+            a is not b
+            and any(given)
+            and all(x._tape is not self or is_given for x, is_given in zip((a, b), given, strict=True))
+        ):
+            self.compares_inputs = True  # they may be one in a call, so both must be among its inputs
+            self.node_of(a), self.node_of(b)
 
     def note_change(self, owner: object) -> None:
         if active.tape is self:

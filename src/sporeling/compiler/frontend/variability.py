@@ -19,7 +19,14 @@ def sort_of(value: Any) -> Hashable:
     """What must stay the same for a value to be passed in place of another. None if it cannot be."""
     if isinstance(value, Tensor):
         return None if value.is_weight else value._type
+    if type(value) is tuple:  # such as the state of a recurrent layer
+        return tuple(map(sort_of, value)) if all(type(x) is Tensor for x in value) else None
     return None if type(value) is bool else dtype_of(value)
+
+
+def leaves_in(values: Iterable[Any]) -> list[Any]:
+    """The inputs that the values of varying slots make."""
+    return [x for value in values for x in (value if type(value) is tuple else (value,))]
 
 
 class Variability:
@@ -51,5 +58,5 @@ class Variability:
             if sort_of(value) and sort_of(value) == sort_of(old) and not same(value, old):
                 self._changes[slot.place] += 1
                 is_ours = type(owner).__module__.startswith("sporeling") or is_used(owner, slot.key, value)
-                if isinstance(value, Tensor) or (self._changes[slot.place] >= 2 and not is_ours):
+                if isinstance(value, Tensor | tuple) or (self._changes[slot.place] >= 2 and not is_ours):
                     self.slots[slot.place] = slot
