@@ -26,7 +26,7 @@ __version__ = "2.10.0"  # of the API, since programs compare it with MindSpore's
 from_numpy, is_tensor = Tensor.from_numpy, ops.is_tensor
 globals()["tensor"] = Tensor  # MindSpore's function hides our package, which `from sporeling.tensor import` still finds
 
-_LATE_PACKAGES = ("amp", "dataset", "experimental", "mindrecord", "mint", "numpy", "train")
+_LATE_PACKAGES = ("amp", "dataset", "experimental", "mindrecord", "mint", "numpy", "profiler", "train")
 
 
 def __getattr__(name: str) -> Any:
@@ -35,7 +35,7 @@ def __getattr__(name: str) -> Any:
         return importlib.import_module(f"sporeling.{name}")
     if name in ("bool", "float", "int"):  # not globals, which a star import would put over the builtins
         return getattr(common.dtype, name)
-    for package in ("formats", "train", "amp") if not name.startswith("_") else ():
+    for package in ("formats", "train", "amp", "profiler") if not name.startswith("_") else ():
         if name in (module := importlib.import_module(f"sporeling.{package}")).__all__:
             return getattr(module, name)
     raise AttributeError(f"module 'sporeling' has no attribute '{name}'")

@@ -16,8 +16,11 @@ from sporeling import compat, set_context
 
 
 def register(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "sporeling run [--device D] SCRIPT|-m MODULE [ARGS]"
+    parser.usage = "sporeling run [OPTIONS] SCRIPT|-m MODULE [ARGS]"
     parser.add_argument("--device", metavar="D", help="the device to use, whichever the program asks for")
+    parser.add_argument("--profile", action="store_true", help="at the end, print where the time went")
+    parser.add_argument("--profile-to", metavar="DIR", help="also write the whole tables and a Chrome trace there")
+    parser.add_argument("--check-numerics", action="store_true", help="stop at the first NaN or inf, and name its line")
     parser.add_argument("-m", dest="is_module", action="store_true", help="run a module, as `python -m` does")
     parser.add_argument("program", nargs=argparse.REMAINDER, metavar="SCRIPT [ARGS]", help="the program to run")
     parser.set_defaults(command=functools.partial(_run, parser))
@@ -35,7 +38,12 @@ def _run(parser: argparse.ArgumentParser, options: argparse.Namespace) -> None:
             set_context(device_target=options.device)
         except ValueError as error:
             parser.error(str(error))
+    set_context(check_numerics=options.check_numerics)
     compat.stand_in_for_mindspore()
+    if options.profile or options.profile_to:
+        from sporeling.profiler.command import profile_until_exit
+
+        profile_until_exit(options.profile_to)
 
     sys.argv, sys.excepthook = argv, _report
     sys.modules["__main__"] = ModuleType("__main__")
