@@ -254,7 +254,5 @@ def test_a_large_convolution_spoils_only_the_windows_that_see_a_bad_number(spoil
 
     graph = Graph.trace(trace, map(Abstract.of, (image, filters)))
     got, want = compiled(graph)(image, filters), Interpreter(graph)(image, filters)
-    # In the filters' gradient, a bad number may spread over the nine taps of its own filters.
-    got[2], want[2] = (np.where(np.isfinite(x).all((2, 3), keepdims=True), x, np.nan) for x in (got[2], want[2]))
     for pair in zip(got, want, strict=True):
         assert_close(*pair, slack=10)

@@ -6,7 +6,6 @@ share a loop, and turn the products that are too thin for the matmul core into l
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 
 from sporeling import primitives as p
@@ -35,7 +34,7 @@ def _in_terms_of(part: Shape, whole: Shape, source: Shape) -> Shape | None:
 
 def _reshaped_source(operands: Sequence[Node], shape: Shape) -> Node | None:
     """The latest computed value that an operand of the full shape is a reshape of."""
-    sources = [x.inputs[0] for x in operands if isinstance(x.prim, p.Reshape) and x.shape == shape and math.prod(shape)]
+    sources = [x.inputs[0] for x in operands if isinstance(x.prim, p.Reshape) and x.shape == shape and 0 not in shape]
     return max(filter(_is_computed, sources), key=lambda x: x.serial, default=None)
 
 

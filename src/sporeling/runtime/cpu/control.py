@@ -33,7 +33,7 @@ class _Block(Kernel):
 
 def _jump(distance: int, unless: View | None = None) -> Launch:
     code = Launch()
-    code.jump = distance
+    code.skip = distance
     code.finish(distance if unless is None else code.pointer(unless).load().equals(0).select(distance, 0))
     return code
 
@@ -77,8 +77,8 @@ def scan(schedule: Schedule, node: Node, operands: Sequence[View], lower: Lower)
         for window, whole in windows.items():
             head.move(window.slot, head.pointer(whole) + index * whole.strides[0])
         tail.pointer(trips).store(done := tail.pointer(trips).load() + 1)
-        tail.jump = -len(launches) - 2
-        tail.finish((done < loop.length).select(tail.jump, 0))
+        tail.skip = -len(launches) - 2
+        tail.finish((done < loop.length).select(tail.skip, 0))
         return [head, *launches, tail] if loop.length else []
 
     schedule.append(_Block("Scan", [trips, *states, *windows, *windows.values()], [body], arrange), *states, *records)

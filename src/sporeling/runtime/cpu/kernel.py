@@ -42,7 +42,7 @@ class Launch(Code):
         self.task = Value(self, "%task", dtypes.int64, 1)
         self.operands: dict[tuple[Slot, int], str] = {}
         self.overwrites: list[tuple[Slot, Slot]] = []  # (written, read): they may be the same memory
-        self.jump = 0  # how many launches it may skip; negative at the end of a loop
+        self.skip = 0  # how many launches it may skip; negative at the end of a loop
         self.poll_cost = 0  # at the end of an unbounded loop, the work of one trip
         self.check: tuple[Node, View] | None = None  # the node that it can fail for, and that node's operand
         self.kernel: Kernel | None = None
@@ -148,7 +148,7 @@ class Routine(Kernel):
 
 def generate(kernels: Iterable[Kernel], needed: set[Slot]) -> list[Launch]:
     """The launches of the kernels. Networks repeat their layers, so most are earlier ones on other operands."""
-    known: dict[Hashable, tuple[list[Slot], list[Launch]]] = {}
+    known: dict[object, tuple[list[Slot], list[Launch]]] = {}
     launches: list[Launch] = []
     slots: dict[Slot, int] = {}
 

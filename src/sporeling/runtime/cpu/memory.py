@@ -25,8 +25,8 @@ class Lifetimes:
                     self.first.setdefault(touched, position)
                     self.last[touched] = position
                     touched = touched.parent
-            if launch.jump < 0:  # the end of a loop: what came from before it is needed again
-                start = position + 1 + launch.jump
+            if launch.skip < 0:  # the end of a loop: what came from before it is needed again
+                start = position + 1 + launch.skip
                 self.last.update(
                     {slot: position for slot, last in self.last.items() if self.first[slot] < start <= last}
                 )

@@ -35,7 +35,7 @@ def _taps(
         if axis == len(place):
             yield tap, offset
             return
-        size, stride, padding, dilation = (field[axis] for field in window)
+        size, stride, padding, dilation = list(zip(*window, strict=True))[axis]
         for k in range(size) if unrolled else code.range(0, size):
             reach = k * dilation - padding[0]
             if transposed:

@@ -123,6 +123,23 @@ def _zeros(code: Launch, count: int) -> Pointer:
     return zeros
 
 
+def _inside(code: Launch, shape: Sequence[int], corner: Sequence[Index]) -> Iterator[tuple[Index, Index, Index]]:
+    """Loop over the pixels of a tile that the response has: (number in the tile, y, x)."""
+    _, top, left = corner
+    for y in code.range(0, least(shape[2] - top, _SIDE)):
+        for x in code.range(0, least(shape[3] - left, _SIDE)):
+            yield y * _SIDE + x, top + y, left + x
+
+
+def _is_spoilt(values: Pointer, count: int) -> Value:
+    """Whether there is an infinity or a NaN. The transforms spread either over a whole tile, as NaN."""
+    found = Variable(values.code.constant(False, dtypes.bool_))
+    for start, lanes in values.code.tiles(count, host().lanes(_FLOAT)):
+        value = (values + start).load(lanes)
+        found.value |= (value - value).is_nan().any()
+    return found.value
+
+
 def is_worthwhile(conv: Convolution, image: Sequence[int], response: Sequence[int], dtype: dtypes.DType) -> bool:
     window, channels = conv.window, (image[1], response[1])
     fits = (window.size, window.stride, window.dilation, conv.groups, dtype) == ((3, 3), (1, 1), (1, 1), 1, _FLOAT)
@@ -184,7 +201,6 @@ def convolve(schedule: Schedule, node: Node, image: View, filters: View, padding
                         )
 
         def redo_directly(taps: Pointer, corner: Sequence[Index], columns: int) -> None:
-            """The transforms would spread an infinity over the whole tile, as NaN."""
             for pixel in code.range(0, _SIDE * _SIDE):
                 for tap in code.range(0, 9):
                     (y, x), (down, across) = unravel(pixel, (_SIDE, _SIDE)), unravel(tap, (3, 3))
@@ -217,12 +233,10 @@ def convolve(schedule: Schedule, node: Node, image: View, filters: View, padding
                 is_spoilt.value |= (probe - probe).is_nan().any()
             with code.when(is_spoilt.value):
                 redo_directly(taps, corner, columns)
-            number, top, side = corner
-            for y in code.range(0, least(node.shape[2] - top, _SIDE)):
-                for x in code.range(0, least(node.shape[3] - side, _SIDE)):
-                    row = epilogue.row((number * node.shape[2] + top + y) * node.shape[3] + side + x)
-                    for column, lanes in code.tiles(columns, host().lanes(_FLOAT)):
-                        row(left + column, (pixels + ((y * _SIDE + x) * tile.columns + column)).load(lanes))
+            for pixel, y, x in _inside(code, node.shape, corner):
+                row = epilogue.row((corner[0] * node.shape[2] + y) * node.shape[3] + x)
+                for column, lanes in code.tiles(columns, host().lanes(_FLOAT)):
+                    row(left + column, (pixels + pixel * tile.columns + column).load(lanes))
 
         for unit in code.parallel(blocks * shares):
             number, share = unravel(unit, [blocks, shares])
@@ -246,7 +260,7 @@ def convolve(schedule: Schedule, node: Node, image: View, filters: View, padding
 
 
 def filter_gradient(schedule: Schedule, node: Node, image: View, response: View) -> View:
-    """The transpose of `convolve` in its filters. A channel with an infinity in it gets NaN, not that infinity."""
+    """The transpose of `convolve` in its filters."""
     assert isinstance(node.prim, Convolution)
     padding, tiling = [before for before, _ in node.prim.window.padding], _Tiling.of(response.shape)
     image, response = (schedule.relaid(view, channels_last(4)) for view in (image, response))
@@ -263,7 +277,15 @@ def filter_gradient(schedule: Schedule, node: Node, image: View, response: View)
 
     def emit(code: Launch) -> None:
         data, slopes, sums = (code.scratch(_FLOAT, _PLACES * stride) for stride in strides)
-        zeros = _zeros(code, max(tall, wide))
+        zeros, taps = _zeros(code, max(tall, wide)), code.scratch(_FLOAT, 9 * wide)
+
+        def redo_directly(corner: Sequence[Index], channel: Index, left: Index) -> None:
+            for _, y, x in _inside(code, response.shape, corner):
+                slope = _pixel(code.pointer(response) + left, response, zeros, corner[0], y, x)
+                a = _patch(code.pointer(image) + channel, image, zeros, (corner[0], y, x), 3, padding)
+                for column, n in code.tiles(wide, lanes):
+                    multiply_tile(a, slope + column, Depth.simple(1, 0, 0), rows_from(taps + column, wide, 9), n, True)
+
         for unit in code.parallel(splits * math.prod(counts)):
             split, down, across = unravel(unit, [splits, *counts])
             top, left = least(down * tall, channels - tall), least(across * wide, outputs - wide)
@@ -279,15 +301,20 @@ def filter_gradient(schedule: Schedule, node: Node, image: View, response: View)
                 for place in code.range(0, _PLACES):
                     for row, height in code.tiles(tall, tile.rows):
                         for column, width in code.tiles(wide, tile.columns):
-                            a, b = (
-                                rows_from(data + (place * data_stride + row), 1, height),
-                                slopes + (place * slope_stride + column),
-                            )
+                            a = rows_from(data + (place * data_stride + row), 1, height)
+                            b = slopes + (place * slope_stride + column)
                             totals = rows_from(sums + (place * sum_stride + row * wide + column), wide, height)
                             multiply_tile(a, b, Depth.simple(count, *pitches), totals, width, code.index(first) > start)
             for row in code.range(0, tall):
                 target = code.pointer(partial) + (split * partial.strides[0] + (top + row) * partial.strides[2] + left)
-                _transform_into(target, outputs, _FILTER.T, rows_from(sums + row * wide, sum_stride, _PLACES), wide)
+                _transform_into(taps, wide, _FILTER.T, rows_from(sums + row * wide, sum_stride, _PLACES), wide)
+                with code.when(_is_spoilt(taps, 9 * wide)):
+                    taps.clear(9 * wide)
+                    for index in code.range(start, stop):
+                        redo_directly(tiling.corner(index), top + row, left)
+                for tap in code.range(0, 9):
+                    for column, n in code.tiles(wide, lanes):
+                        (target + tap * outputs + column).store((taps + tap * wide + column).load(n))
 
     schedule.append(Routine("ConvFilter", [image, response], [partial], tiling.total * node.type.size, emit, node.prim))
     return schedule.combined(partial)
