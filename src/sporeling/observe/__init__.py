@@ -1,1 +1,1 @@
-"""What the compiler and running programs tell those who ask: the viewer, the profiler and the check for NaN."""
+"""What a user can learn about a program: the history of its compilations, its first NaN, and where it failed."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import linecache
+import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
@@ -163,9 +164,8 @@ def _reason(change: Change) -> tuple[str, str]:
     if isinstance(new.prim, Constant) and old.inputs:
         return "folded", "folded to a constant"
     if rule is None:
-        where = new.origin.stack[:1]
-        is_near = where and old.origin.stack and where[0].file == old.origin.stack[0].file
-        return "merged", "merged with an equal value" + (f" from line {where[0].line}" if is_near else "")
+        places = [f" from {os.path.basename(x.file)}:{x.line}" for x in new.origin.stack[:1]]
+        return "merged", "merged with an equal value" + "".join(places)
     if old.prim.kind is Kind.COMPOSITE:
         return "rewritten", "expanded into its parts"
     if new in old.inputs:

@@ -34,8 +34,9 @@ class Kernel:
 
     def shares(self) -> list[tuple[Node, float]]:
         """How its time is put down to its nodes: by their arithmetic, or else evenly."""
-        total = sum(map(flops_of, self.nodes))
-        return [(x, flops_of(x) / total if total else 1 / len(self.nodes)) for x in self.nodes]
+        nodes = [x for x in self.nodes if x.origin.stack]
+        total = sum(map(flops_of, nodes))
+        return [(x, flops_of(x) / total if total else 1 / len(nodes)) for x in nodes]
 
 
 def flops_of(node: Node) -> int:
@@ -147,6 +148,11 @@ class Measurements:
         return "the same operations, with other numbers or other tensors kept"
 
 
+def _computes(launch: KernelInfo) -> bool:
+    """A copy lists the node that it is made for, but does none of its arithmetic."""
+    return launch.name not in ("Copy", "Transpose")
+
+
 def _kernels_of(launches: Sequence[KernelInfo]) -> list[tuple[Kernel, slice]]:
     """Launches in a row that work for one product, like the packing of its operands, count as one kernel."""
 
@@ -158,10 +164,10 @@ def _kernels_of(launches: Sequence[KernelInfo]) -> list[tuple[Kernel, slice]]:
         numbers = list(run)
         part = slice(numbers[0], numbers[-1] + 1)
         nodes = tuple(dict.fromkeys(x for launch in launches[part] for x in launch.nodes))
-        main = max(launches[part], key=lambda x: (x.name != "Copy", len(x.nodes)))
+        main = max(launches[part], key=lambda x: (_computes(x), len(x.nodes)))
         kernel = Kernel(main.name, nodes, max(x.bytes for x in launches[part]), is_compiled=True)
-        if main.name == "Copy" or any(x in counted for x in nodes if x.prim.kind is Kind.CONTRACTION):
-            kernel.flops = 0  # it names the node that it is made for, but does not compute it
+        if not _computes(main) or any(x in counted for x in nodes if x.prim.kind is Kind.CONTRACTION):
+            kernel.flops = 0
         else:
             counted.update(nodes)
         kernels.append((kernel, part))

@@ -1,6 +1,6 @@
 // Lays out and draws a folded graph. Each open group is laid out alone, so the cost follows what is visible.
 
-const PADDING = 14, HEADING = 30, CHARACTER = 7.3, OPEN_AT_FIRST = 22;
+const PADDING = 14, HEADING = 30, CHARACTER = 7.3, OPEN_AT_FIRST = 16;
 
 // Text only ever enters the page through `append`, which makes text nodes.
 function element(tag, attributes = {}, ...children) {
@@ -27,13 +27,14 @@ const clipped = (text, most) => (text.length > most ? `${text.slice(0, most - 1)
 // The groups that are open before the user has chosen: outermost first, while the drawing stays small.
 function openAtFirst(root) {
   const open = new Set();
-  let visible = root.children.length;
-  for (let level = root.children; level.length; ) {
-    const groups = level.filter((item) => item.children);
-    visible += groups.reduce((sum, item) => sum + item.children.length - 1, 0);
-    if (visible > OPEN_AT_FIRST) break;
-    for (const item of groups) open.add(item.key);
-    level = groups.flatMap((item) => item.children);
+  const waiting = [...root.children];
+  let visible = waiting.length;
+  for (const { key, label, children } of waiting) {
+    if (!children || label === "Gradients" || visible + children.length - 1 > OPEN_AT_FIRST) continue;
+    if (children.some((child) => child.size > OPEN_AT_FIRST) && visible > OPEN_AT_FIRST / 2) break;
+    open.add(key);
+    visible += children.length - 1;
+    waiting.push(...children);
   }
   return open;
 }
@@ -71,8 +72,10 @@ function layOut(parent, isOpen, showsKernels) {
     const users = child.members.filter((node) => node.graph === parent.graph);
     const operands = [...new Set(users.flatMap((node) => node.operands))].filter((node) => node.kind !== "number");
     const sources = operands.map((node) => owners.get(node)).filter((id) => id && id !== `item${k}`);
-    const outside = operands.filter((node) => !owners.has(node));
-    if (outside.length > (child.children ? 2 : 4)) sources.push(inlet(child, `${nameOf(outside[0])} + ${outside.length - 1} more`));
+    // Weights would crowd the drawing, so a group's are named only inside it, unless it has no other operands.
+    const isNamed = !child.children || (!sources.length && !isOpen(child));
+    const outside = isNamed ? operands.filter((node) => !owners.has(node)) : [];
+    if (outside.length > (child.children ? 1 : 4)) sources.push(inlet(child, `${nameOf(outside[0])} + ${outside.length - 1} more`));
     else sources.push(...outside.map((node) => inlet(node, nameOf(node))));
     const isDead = users.every((node) => !node.isLive);
     for (const source of sources) layout.setEdge(source, `item${k}`, { isDead });

@@ -70,7 +70,7 @@ function itemsOf(nodes, graph, key, depth) {
     if (!cell) return itemOf(nodes[0], own);
     const cut = cell.lastIndexOf("-"), children = itemsOf(nodes, graph, own, depth + 1);
     const label = cell.slice(cut + 1), tag = cell.slice(0, Math.max(cut, 0));
-    if (nodes.length === 1) return { ...children[0], tag: children[0].tag || label };
+    if (nodes.length === 1) return { ...children[0], tag: children[0].tag || tag || label };
     return group(own, label, graph, children, tag);
   });
 }

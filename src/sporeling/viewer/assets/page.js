@@ -118,11 +118,13 @@ function selectLine(key) {
   node = undefined;
   if (drawn.length) {
     // Open the way down to the line's first operation, short of a group that is all the line's own.
+    const before = level.width;
     let item = root;
     while ((item = item.children.find((child) => child.members.some(isOnLine)))?.children && !item.members.every(isOnLine)) {
       chosen.set(item.key, true);
     }
     redraw();
+    camera.move(((before - level.width) / 2) * camera.scale, 0);
   }
   showLine();
   bringLineIntoView();
