@@ -26,7 +26,18 @@ __version__ = "2.10.0"  # of the API, since programs compare it with MindSpore's
 from_numpy, is_tensor = Tensor.from_numpy, ops.is_tensor
 globals()["tensor"] = Tensor  # MindSpore's function hides our package, which `from sporeling.tensor import` still finds
 
-_LATE_PACKAGES = ("amp", "boost", "dataset", "experimental", "mindrecord", "mint", "numpy", "profiler", "train")
+_LATE_PACKAGES = (
+    "amp",
+    "boost",
+    "communication",
+    "dataset",
+    "experimental",
+    "mindrecord",
+    "mint",
+    "numpy",
+    "profiler",
+    "train",
+)
 
 
 def __getattr__(name: str) -> Any:

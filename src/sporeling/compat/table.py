@@ -5,6 +5,7 @@
 _ROWS: dict[str, tuple[str, ...]] = {
     "log": ("compat.log",),
     "common": ("",),
+    "communication.management": ("communication",),
     "common.{api,tensor,parameter,seed,generator,sparse_tensor,mutable,lazy_inline,recompute,symbol}": ("",),
     "common.{hook_handle,jit_config,_decorator}": ("",),
     "nn.{cell,layer,loss,optim,wrap,grad,learning_rate_schedule,dynamic_lr}": ("nn",),

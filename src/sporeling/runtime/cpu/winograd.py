@@ -233,10 +233,10 @@ def convolve(schedule: Schedule, node: Node, image: View, filters: View, padding
                 is_spoilt.value |= (probe - probe).is_nan().any()
             with code.when(is_spoilt.value):
                 redo_directly(taps, corner, columns)
-            for pixel, y, x in _inside(code, node.shape, corner):
+            for place, y, x in _inside(code, node.shape, corner):
                 row = epilogue.row((corner[0] * node.shape[2] + y) * node.shape[3] + x)
                 for column, lanes in code.tiles(columns, host().lanes(_FLOAT)):
-                    row(left + column, (pixels + pixel * tile.columns + column).load(lanes))
+                    row(left + column, (pixels + place * tile.columns + column).load(lanes))
 
         for unit in code.parallel(blocks * shares):
             number, share = unravel(unit, [blocks, shares])
