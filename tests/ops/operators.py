@@ -155,6 +155,7 @@ REDUCTIONS = [
         WITH_NAN,
         has_gradient=False,
     ),
+    case("quantile of integers", lambda x: ops.quantile(x, 0.3), lambda x: np.quantile(x, 0.3), REPEATS),
     case("unique", ops.unique, lambda x: ([3, 1, 0], [0, 1, 0, 0, 2, 1]), REPEATS),
     case("mint.unique", lambda x: mint.unique(x, True, True, True), lambda x: np.unique(x, False, True, True), REPEATS),
     case("unique rows", lambda x: mint.unique(x, dim=0), lambda x: np.unique(x, axis=0), POINTS),

@@ -69,6 +69,7 @@ def test_result_dtype(call, dtype):
         (lambda x: ops.zeros((2, -1)), ValueError, "negative"),
         (lambda x: ops.div(x, 2, rounding_mode="up"), ValueError, "rounding_mode"),
         (lambda x: ops.einsum("ij,jk", x), ValueError, "2 operands"),
+        (lambda x: ops.einsum("ii", x), ValueError, "must be equal"),
         (lambda x: ops.topk(x, 4), ValueError, r"\[0, 3\]"),
         (lambda x: ops.gather(x, Tensor([2]), 0), IndexError, "index 2"),
         (lambda x: x.scatter(1, Tensor([[3]]), 0.0), IndexError, "index 3"),

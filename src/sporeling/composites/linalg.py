@@ -113,7 +113,7 @@ def _completed(columns: Tensor) -> Tensor:
 @composite
 def qr(input: Tensor, mode: str = "reduced") -> tuple[Tensor, Tensor]:
     """An orthonormal `q` and an upper triangular `r` with `q @ r == input`. With "complete", `q` is square."""
-    q, r = tensors_of(library.Qr()(node_of(input)))
+    q, r = tensors_of(library.Qr()(node_of(elementary.inexact(input))))
     if one_of("qr", "mode", mode, ("reduced", "complete", "r")) == "complete":
         return _completed(q), padded(r, [*[(0, 0)] * (r.ndim - 2), (0, q.shape[-2] - q.shape[-1]), (0, 0)])
     return q.new_zeros(0) if mode == "r" else q, r
@@ -177,7 +177,8 @@ def _matrix_exp(a: Array) -> Any:
 @composite
 def matrix_exp(input: Tensor) -> Tensor:
     """The matrix exponential. There is no gradient."""
-    return on_host(_matrix_exp, [input], input.shape, _identity_for("matrix_exp", input).dtype)
+    x = elementary.inexact(input)
+    return on_host(_matrix_exp, [x], x.shape, _identity_for("matrix_exp", x).dtype)
 
 
 def _reflections(vectors: Tensor, tau: Tensor) -> Tensor:
@@ -198,8 +199,8 @@ def _householder(a: Array) -> tuple[Array, Array]:
 @composite
 def geqrf(input: Tensor) -> tuple[Tensor, ...]:
     """A QR decomposition in LAPACK's form: `r` over the reflections' vectors, and their scales."""
-    scales = (*input.shape[:-2], min(input.shape[-2:]))
-    return several_on_host(_householder, [input], [(input.shape, input.dtype), (scales, input.dtype)])
+    x = elementary.inexact(input)
+    return several_on_host(_householder, [x], [(x.shape, x.dtype), ((*x.shape[:-2], min(x.shape[-2:])), x.dtype)])
 
 
 @composite

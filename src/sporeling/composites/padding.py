@@ -10,6 +10,7 @@ from sporeling import primitives as p
 from sporeling.composites import shapes
 from sporeling.composites.arguments import as_tuple, integer, one_of, require, tensor_argument
 from sporeling.composites.creation import full
+from sporeling.ir import Shape
 from sporeling.tensor import Operand, Tensor, build, composite
 
 __all__ = ["batch_to_space_nd", "mirror_pad", "pad", "padding", "space_to_batch_nd"]
@@ -105,19 +106,20 @@ def batch_to_space_nd(input_x: Tensor, block_shape: int | Sequence[int], crops: 
     return padded(x, [(0, 0)] * kept + [(-low, -high) for low, high in crops])
 
 
+def _image_shape(caller: str, x: Tensor) -> Shape:
+    require(caller, tensor_argument(caller, x).ndim == 4, "the shape must be (N, C, H, W)", x.shape)
+    return x.shape
+
+
 @composite
 def depth_to_space(x: Tensor, block: int) -> Tensor:
-    n, c, h, w = x.shape
-    return (
-        x.reshape(n, block, block, c // block**2, h, w).permute(0, 3, 4, 1, 5, 2).reshape(n, -1, h * block, w * block)
-    )
+    n, c, h, w = _image_shape("DepthToSpace", x)
+    blocks = x.reshape(n, block, block, c // block**2, h, w).permute(0, 3, 4, 1, 5, 2)
+    return blocks.reshape(n, c // block**2, h * block, w * block)
 
 
 @composite
 def space_to_depth(x: Tensor, block: int) -> Tensor:
-    n, c, h, w = x.shape
-    return (
-        x.reshape(n, c, h // block, block, w // block, block)
-        .permute(0, 3, 5, 1, 2, 4)
-        .reshape(n, -1, h // block, w // block)
-    )
+    n, c, h, w = _image_shape("SpaceToDepth", x)
+    blocks = x.reshape(n, c, h // block, block, w // block, block).permute(0, 3, 5, 1, 2, 4)
+    return blocks.reshape(n, c * block**2, h // block, w // block)

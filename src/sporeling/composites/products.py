@@ -202,7 +202,9 @@ def _pared(x: Tensor, term: str, needed: str, sizes: dict[str, Dim]) -> tuple[Te
     for letter in dict.fromkeys(term):
         while term.count(letter) > 1:
             first = term.index(letter)
-            x = diagonals.diagonal(x, 0, first, term.index(letter, first + 1))
+            second = term.index(letter, first + 1)
+            require("einsum", x.shape[first] == x.shape[second], f"the axes '{letter}' must be equal", x.shape)
+            x = diagonals.diagonal(x, 0, first, second)
             term = term.replace(letter, "", 2) + letter
     x = x.broadcast_to([sizes[letter] for letter in term])
     spare = [axis for axis, letter in enumerate(term) if letter not in needed]

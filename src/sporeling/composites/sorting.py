@@ -99,6 +99,7 @@ def intopk(x1: Tensor, x2: Tensor, k: int) -> Tensor:
 def _at_rank(x: Tensor, axis: int, rank: Tensor, keepdims: bool) -> tuple[Tensor, Tensor]:
     if not x.ndim:
         return x, zeros((), dtypes.int64)
+    require("median", x.shape[axis] != 0, "the axis must not be empty", f"the shape {x.shape}")
     index = elements_at(order(x, axis), axis, rank.broadcast_to(x.narrow(axis, 0, 1).shape))
     values = elements_at(x, axis, index)
     return (values, index) if keepdims else (values.squeeze(axis), index.squeeze(axis))
@@ -129,7 +130,7 @@ def nanmedian(input: Tensor, axis: int = -1, keepdims: bool = False) -> tuple[Te
 def nanquantile(input: Tensor, q: Tensor | float, axis: int | None = None, keepdims: bool = False) -> Tensor:
     """The `q`th quantiles of the values that are not NaN, interpolated linearly. Several `q` give a first axis."""
     require("quantile", isinstance(q, Tensor) or 0 <= q <= 1, "'q' must be in [0, 1]", q)
-    x = sort(input.ravel() if axis is None else input.movedim(axis, -1))[0]
+    x = sort(elementary.inexact(input.ravel() if axis is None else input.movedim(axis, -1)))[0]
     shares = cast(q, x.dtype)
     rank = (reductions.sum(x == x, -1, True) - 1).clamp(0) * shares.ravel()
     low, high = (gather_elements(x, -1, end.astype(int)) for end in (rank.floor(), rank.ceil()))

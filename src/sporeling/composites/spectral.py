@@ -31,6 +31,7 @@ Sizes = Sequence[int] | None
 def _transform(x: Tensor, sizes: Sizes, dims: Axes, norm: str | None, inverse: bool, real: str | None) -> Tensor:
     """`real` says which side is real. The other holds only the non-negative frequencies of the last axis."""
     axes = axis_list("fft", range(-(len(sizes) if sizes else x.ndim), 0) if dims is None else dims, x.ndim)
+    require("fft", axes and x.ndim, "an axis to transform is needed", f"the shape {x.shape}")
     last = axes[-1]
     lengths = [x.shape[k] if k != last or real != "output" else 2 * (x.shape[k] - 1) for k in axes]
     lengths = lengths if sizes is None else list(sizes)
