@@ -129,7 +129,7 @@ STEPS = st.lists(
 )
 
 
-@settings(max_examples=80)
+@settings(max_examples=150)
 @given(STEPS)
 def test_a_write_shows_wherever_it_does_in_numpy(steps):
     pairs = [(Tensor(DATA), DATA.copy())]
@@ -171,6 +171,29 @@ def test_gradients_flow_through_writes_to_views(wrap):
         return y.sum()
 
     assert wrap(ms.grad(function))(Tensor([2.0, 3, 4])).tolist() == [3, 6, 3]
+
+
+@modes
+def test_views_that_numpy_cannot_write_through(wrap):
+    def update(x, k):
+        total, element, diagonal = x.reshape(-1), x[1, 1], x.T.diagonal()
+        diagonal.add_(10)
+        x[k].mul_(2)
+        element.add_(1)
+        return total * 1, diagonal * 1
+
+    total, diagonal = wrap(update)(Tensor([[1, 2], [3, 4]]), Tensor(0))
+    assert (total.tolist(), diagonal.tolist()) == ([22, 4, 3, 15], [22, 15])
+
+
+def test_a_write_leaves_the_views_beside_it_alone():
+    base = ops.zeros((4, 2))
+    rows = list(base)
+    arrays = [row.asnumpy() for row in rows]
+    arrays[0][0] = 1  # the base does not see this, so it would be lost if the row were made anew
+    rows[1].add_(5)
+    assert np.array(arrays).tolist() == [[1, 0], [5, 5], [0, 0], [0, 0]]
+    assert rows[0].is_contiguous() and not ops.zeros((4, 2)).T.is_contiguous()
 
 
 def test_a_view_follows_a_parameter():

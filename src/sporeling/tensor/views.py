@@ -1,8 +1,8 @@
 """Views: tensors that share their elements, so that a write to one shows in the others.
 
 Every value stays pure. A view only remembers the calls that made it from its base. A write to a member of such a
-family is written back through those calls into the base's value, from which the other living members are made anew.
-Members are held weakly, so a base that nobody else holds is never computed for its views' sake.
+family is written back through those calls into the base's value, from which the living members that it overlaps are
+made anew. Members are held weakly, so a base that nobody else holds is never computed for its views' sake.
 """
 
 from __future__ import annotations
@@ -11,13 +11,14 @@ import functools
 import inspect
 import weakref
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 import numpy as np
 
 from sporeling import primitives as p
-from sporeling.ir import Abstract, Kind, Node, UnknownValue
+from sporeling.ir import Abstract, Array, Kind, Node, UnknownValue, ancestry, placeholder
 from sporeling.tensor.definition import composite, node_of, tensor_of, with_options_read
+from sporeling.tensor.staging import Staging
 from sporeling.tensor.tape import Body, Tape, active
 from sporeling.tensor.tensor import Private, Tensor
 
@@ -77,10 +78,11 @@ class _Family(list["weakref.ref[Tensor]"]):
 class Link(Private):
     """A tensor's place in its family: the call that made it from its parent. It outlives the tensor."""
 
-    __slots__ = ("call", "family", "parent", "type")
+    __slots__ = ("_place", "call", "family", "parent", "type")
 
     def __init__(self, tensor: Tensor, parent: Link | None, call: _Call | None, tape: Tape) -> None:
         self.parent, self.call, self.type = parent, call, tensor._type
+        self._place: _Place | None = None
         if parent is None:
             self.family = family = _Family()
             family.limit, family.tape = 32, weakref.ref(tape)
@@ -99,34 +101,69 @@ class Link(Private):
         tape = active.tape
         if _link_of(written, tape) is not self or len(members := self.family.living()) == 1:
             return
-        storage, path = self._place()
-        others: list[tuple[Tensor, tuple[_Call, ...]]] = []
-        for member in members:
-            if member is not written and (link := _link_of(member, tape)) and link.type == member._type:
-                shared, route = link._place()
-                if shared is storage:
-                    others.append((member, route))
+        place = self.place()
+        others = [
+            (member, link.place().path)
+            for member in members
+            if member is not written and (link := _link_of(member, tape)) and link.type == member._type
+            if link.place().overlaps(place)
+        ]
         if not others or self.type != written._type:
             return
-        known = [] if not path else [x for x in others if not x[1]] or others  # the base knows all, if it lives
-        fresh = _rewritten(storage.type, [*known, (written, path)], [route for _, route in others])
+        known = [] if not place.path else [x for x in others if not x[1]] or others  # the base knows all, if it lives
+        fresh = _rewritten(place.owner.type, [*known, (written, place.path)], [path for _, path in others])
         for (member, _), value in zip(others, fresh, strict=True):
             tape.assign(member, value)
 
-    def _place(self) -> tuple[Link, tuple[_Call, ...]]:
-        """The link that owns these elements, and the calls from there to here."""
-        chain: list[Link] = []
-        owner = self
-        while owner.parent is not None:
-            chain.append(owner)
-            owner = owner.parent
-        path: list[_Call] = []
+    def place(self) -> _Place:
+        """Worked out on first need, from the nearest ancestor that has one."""
+        chain = [self]
+        while chain[-1]._place is None and chain[-1].parent is not None:
+            chain.append(chain[-1].parent)
         for link in reversed(chain):
-            assert link.call is not None
-            path.append(link.call)
-            if len(path) > 1 and _last_call_copies(owner.type, path):
-                owner, path = link, []
-        return owner, tuple(path)
+            link._place = link._place or link._derive_place()
+        assert self._place is not None
+        return self._place
+
+    def _derive_place(self) -> _Place:
+        if self.parent is not None and self.parent._place is not None and self.call is not None:
+            owner, path, before = self.parent._place
+            after = None if before is None else _layout_after(self.call, self.parent.type, before)
+            if before is None or after is None or not after.size or np.may_share_memory(before, after):
+                return _Place(owner, (*path, self.call), after)
+        return _Place(self, (), np.empty(self.type.shape, bool) if self.type.is_static else None)
+
+
+class _Place(NamedTuple):
+    """Where a member's elements lie."""
+
+    owner: Link  # the base, or the view that had to be a copy
+    path: tuple[_Call, ...]  # from the owner
+    layout: Array | None  # the same view of untouched NumPy memory; None if it depends on a tensor or a symbol
+
+    def overlaps(self, other: _Place) -> bool:
+        if self.layout is None or other.layout is None:
+            return self.owner is other.owner
+        return np.shares_memory(self.layout, other.layout)
+
+
+def _layout_after(call: _Call, type: Abstract, layout: Array) -> Array | None:
+    """NumPy makes the same view, and so decides what is a copy: a reshape that strides cannot express."""
+    start, given = placeholder(type), layout
+    if call[0] is _contiguous:
+        return np.asarray(layout, order="C")
+    try:
+        with Staging():
+            nodes = ancestry([_followed(start, [call])], after=start.serial)
+    except UnknownValue:
+        return None
+    if not all(node.prim.kind is Kind.VIEW and node.type.is_static for node in nodes):
+        return None
+    for node in nodes:
+        if isinstance(node.prim, p.Slice) and not np.may_share_memory(layout, given):
+            return None  # a diagonal is a view, even though it slices a reshape that is none
+        layout = np.asarray(node.prim.reference(layout))
+    return layout
 
 
 def _followed(x: Node, path: Any) -> Node:
@@ -147,27 +184,8 @@ contiguous = view(_contiguous)
 def is_contiguous(input: Tensor) -> bool:
     """Whether the elements would lie in C order, were this a strided view of its base."""
     link = _link_of(input, active.tape)
-    if link is None or link.type != input._type:
-        return True
-    owner, path = link._place()
-    return not _last_call_copies(owner.type, [*path, (_contiguous, (), (), None)])
-
-
-@composite
-def _last_call_copies(type: Abstract, path: Any) -> bool:
-    """As in NumPy and MindSpore, a reshape that strides cannot express is a copy."""
-    if not type.is_static:
-        return False
-    before = _followed(p.Identity()(p.zeros(type)), path[:-1])
-    after, layout = _followed(before, path[-1:]), _strided(before)
-    if path[-1][0] is _contiguous:
-        return not layout.flags.c_contiguous
-    is_reshape = after.inputs == (before,) and isinstance(after.prim, p.Reshape)
-    return is_reshape and not np.may_share_memory(layout, layout.reshape(after.shape))
-
-
-def _strided(x: Node) -> Any:
-    return x.prim.reference(_strided(x.inputs[0])) if x.prim.kind is Kind.VIEW else np.empty(x.shape, bool)
+    layout = link.place().layout if link and link.type == input._type else None
+    return layout is None or layout.flags.c_contiguous
 
 
 @composite
