@@ -3,13 +3,17 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test check clean
+.PHONY: demo test handoff check clean
 
 demo: .venv/.digits
 	$(BIN)/sporeling run examples/mnist.py
 
 test: .venv/.extra-test .venv/.digits
 	$(BIN)/python -m pytest
+
+# MindSpore itself runs the files that sporeling exports.
+handoff: .venv/.extra-test .venv/mindspore/.installed
+	MINDSPORE_PYTHON=$(CURDIR)/.venv/mindspore/bin/python $(BIN)/python -m pytest tests/export -k in_mindspore
 
 check: .venv/.extra-dev
 	$(BIN)/ruff check
@@ -27,6 +31,12 @@ clean:
 
 .venv/.extra-%: .venv/.installed
 	$(INSTALL) --editable '.[$*]'
+	touch $@
+
+# An environment of its own, since MindSpore 2.10 fails on NumPy 2.
+.venv/mindspore/.installed: | .venv/.installed
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check mindspore==2.10.0 'numpy<2'
 	touch $@
 
 # Only its file of 5,000 MNIST digits is read, so its dependencies stay out.

@@ -35,6 +35,7 @@ _LATE_PACKAGES = (
     "mindrecord",
     "mint",
     "numpy",
+    "onnx",
     "profiler",
     "train",
 )

@@ -1,6 +1,7 @@
 """MindSpore's files."""
 
-from sporeling.formats import checkpoint
+from sporeling.formats import checkpoint, models
 from sporeling.formats.checkpoint import *
+from sporeling.formats.models import *
 
-__all__ = [*checkpoint.__all__]
+__all__ = [*checkpoint.__all__, *models.__all__]

@@ -6,6 +6,7 @@ from typing import Any
 from sporeling.nn.cell import *
 from sporeling.nn.containers import *
 from sporeling.nn.dynamic_lr import *
+from sporeling.nn.graph_cell import *
 from sporeling.nn.layer import *
 from sporeling.nn.learning_rate_schedule import *
 from sporeling.nn.loss import *

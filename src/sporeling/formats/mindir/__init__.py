@@ -1,0 +1,1 @@
+"""MindIR, MindSpore's file of a graph with its weights."""
