@@ -193,7 +193,7 @@ LOWERINGS: dict[type, Callable[[Any], Any]] = {
     p.CheckIndex: _check_index,
     p.ScatterAdd: _scatter,
     p.ScatterUpdate: _scatter,
-    p.UpdateSlice: lambda node: _update_slice(*node.inputs, node.prim.spans),
+    p.UpdateSlice: lambda node: _update_slice(node.inputs[0], node.inputs[1], node.prim.spans),
     p.MaxPool: lambda node: _max_pool(node.prim.window, *node.inputs),
     p.MaxUnpool: lambda node: _transposed(
         functools.partial(_max_pool, node.prim.window, node.inputs[0]), node, node.inputs[1]

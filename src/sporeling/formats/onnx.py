@@ -316,14 +316,14 @@ def export(
     if strays := axes.keys() - {*input_names, *output_names}:
         raise ValueError(f"For 'export', 'dynamic_axes' has '{min(strays)}', which is neither an input nor an output.")
 
-    e, tensors, labels = _Graph(), iter(input_names), {}
+    e, tensors, labels = _Graph(), iter(input_names), dict[Any, str]()
     operands = []
     for port, node in zip(ports, graph.inputs, strict=False):
         name = f"number{port.position}" if port.is_number else next(tensors)
         labels |= {node.shape[axis]: label for axis, label in axes.get(name, {}).items()}
         labels = {n: f"{name}_{axis}" for axis, n in enumerate(node.shape)} | labels
         operands.append(e.input(node.type, name, labels))
-    weights = {}
+    weights: dict[str, Any] = {}
     for name, array in exported.weights.items():
         weights[name := unique(name, {*weights, *operands, *output_names})] = array
         is_input = keep_initializers_as_inputs or not export_params

@@ -14,6 +14,7 @@ import numpy as np
 from sporeling import primitives as p
 from sporeling.compiler.diagnostics import origin_of
 from sporeling.compiler.frontend.arguments import Call
+from sporeling.compiler.frontend.numbers import Number
 from sporeling.compiler.frontend.specialise import Staged, specialise
 from sporeling.compiler.frontend.tracer import Plan, Tracer, current
 from sporeling.compiler.frontend.variability import mutable_numbers
@@ -111,7 +112,7 @@ def description(example: Tensor, shape: Sequence[Dim]) -> Tensor:
 class _Comparisons(set[tuple[Dim, Dim]]):
     """Sees each dynamic dimension that is taken to differ from another. A file could not check that it does."""
 
-    latest: tuple[Dim, ...] = ()
+    latest: tuple[Any, ...] = ()
 
     def add(self, pair: tuple[Dim, Dim]) -> None:
         self.latest = pair
@@ -154,10 +155,10 @@ class _Entry(Sealed):
 
     def _taken_apart(self, value: Any) -> Any:
         kind = type(value).__name__
-        if isinstance(value, Tensor | SymbolicDim):
-            is_tensor = isinstance(value, Tensor)
-            self.outputs.append(self.tracer.node_of(value) if is_tensor else p.dim_value(value, dtypes.int64))
-            return Port(len(self.outputs) - 1, not is_tensor or value.is_weak)
+        value = Number.of(p.dim_value(value, dtypes.int64)) if isinstance(value, SymbolicDim) else value
+        if isinstance(value, Tensor):
+            self.outputs.append(self.tracer.node_of(value))
+            return Port(len(self.outputs) - 1, value.is_weak)
         if isinstance(value, tuple | list):
             return (list if isinstance(value, list) else tuple)(map(self._taken_apart, value))
         if kind in SPARSE_PARTS:
@@ -194,7 +195,8 @@ def _staged(entry: _Entry, inputs: tuple[Any, ...]) -> tuple[Staged, Call]:
         try:
             return specialise(entry, call, Plan(most_questions=0, is_symbolic=False), ()), call
         except UnknownValue as error:
-            a, b = sorted(entry.comparisons.latest or (0, 0), key=lambda n: not getattr(n, "symbol", None))
+            pair: tuple[Any, ...] = entry.comparisons.latest or (0, 0)
+            a, b = sorted(pair, key=lambda n: not getattr(n, "symbol", None))
             if "are equal" in str(error) and getattr(a, "symbol", None) and (type(b) is int or b.symbol):
                 sizes[a.symbol] = b
                 continue

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import inspect
 import operator
 from collections.abc import Callable
 from typing import Any
 
-import sporeling
+from sporeling.common.sparse_tensor import COOTensor, CSRTensor
 from sporeling.compiler.frontend.numbers import converted
 from sporeling.compiler.frontend.tracer import current
 from sporeling.formats.mindir.schema import BY_TYPE_ID
@@ -17,7 +18,7 @@ from sporeling.tensor import Tensor
 Attributes = dict[str, Any]
 Operator = Callable[..., Any]  # takes the primitive's attributes, and then its operands
 
-ops: Any = sporeling.ops  # its names are bound only as a graph runs
+ops, mint = (importlib.import_module(f"sporeling.{name}") for name in ("ops", "mint"))  # the tables hold names
 _FORMATS, _PAD_MODES = {0: "NCHW", 1: "NHWC", 14: "NCDHW"}, {0: "pad", 1: "same", 2: "valid"}
 _REDUCTIONS = {0: "sum", 1: "mean", 2: "none"}
 
@@ -65,17 +66,13 @@ def _by_function(function: Callable[..., Any]) -> Operator:
     return lambda attributes, *xs: function(*(xs[:-1] if attributes.get("side_effect_mem") else xs))
 
 
-def _mint(name: str) -> Callable[..., Any]:
-    return lambda *operands: operator.attrgetter(name)(sporeling.mint)(*operands)
-
-
 # For each count of operands, the operator classes that take so many. With None, all their options are attributes.
 _CLASSES = {
     None: """
         Abs ACos Acosh AdaptiveAvgPool2D AdaptiveAvgPool3D Add AddN Asin Asinh Atan Atan2 Atanh AvgPool3D BitwiseAnd
         BitwiseOr BitwiseXor Ceil Conv2D Conv2DBackpropInput Conv2DTranspose Conv3D Conv3DTranspose Cos Cosh Digamma Div
         DivNoNan Equal Erf Erfc Erfinv Exp ExpandDims Expm1 FastGeLU FillV2 Flatten Floor FloorDiv FloorMod GatherD
-        GatherNd GeLU Greater GreaterEqual HSigmoid HSwish Identity Invert IsFinite IsInf IsNan L2Normalize LeftShift
+        GatherNd GeLU Greater GreaterEqual HSigmoid HSwish Invert IsFinite IsInf IsNan L2Normalize LeftShift
         Less LessEqual Lgamma Log Log1p LogicalAnd LogicalNot LogicalOr LogicalXor LRN LSTM MaskedFill MaskedSelect
         Maximum MaxPool MaxPool3D MaxPool3DWithArgmax MaxPoolWithArgmaxV2 Minimum MirrorPad Mish Mod Mul Neg NonZero
         NotEqual OnesLike Pad PadV3 Pow PReLU RealDiv Reciprocal ReLU ReLU6 Reshape RightShift Rint Rsqrt ScatterNd
@@ -89,8 +86,8 @@ _CLASSES = {
         LogSoftmax ResizeNearestNeighbor ReverseV2 Roll Softmax SoftShrink Split Squeeze Tril Triu
     """,
     2: """
-        BatchMatMul BiasAdd CumProd CumSum MatMul ReduceAll ReduceAny ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum
-        ResizeBilinearV2 ResizeNearestNeighborV2
+        BatchMatMul BiasAdd CumProd CumSum MatMul ReduceAll ReduceAny ReduceMax ReduceMean ReduceMin ReduceProd
+        ReduceSum ResizeBilinearV2 ResizeNearestNeighborV2
     """,
     3: "BinaryCrossEntropy Gather LayerNorm NLLLoss Range",
     4: "OneHot StridedSlice",
@@ -106,14 +103,14 @@ _SCALAR = {
     "Eq": "eq", "Lt": "lt", "Le": "le", "Gt": "gt", "Ge": "ge", "Usub": "neg", "Uadd": "pos",
 }  # fmt: skip
 _MINT = {
-    "MatMulExt": "matmul", "BatchMatMulExt": "bmm", "Muls": "mul", "Divs": "div", "EqScalar": "eq", "LessScalar": "less",
+    "MatMulExt": "matmul", "BatchMatMulExt": "bmm", "Muls": "mul", "Divs": "div", "EqScalar": "eq",
     "GreaterEqualScalar": "greater_equal", "RemainderTensorScalar": "remainder", "RemainderTensorTensor": "remainder",
     "PowTensorScalar": "pow", "ClampScalar": "clamp", "ClampTensor": "clamp", "Max": "max", "Min": "min",
     "ArgMaxExt": "argmax", "ArgMinExt": "argmin", "TransposeView": "permute", "TransposeExtView": "transpose",
     "ExpandDimsView": "unsqueeze", "FlattenExt": "flatten", "SplitTensor": "split", "SplitWithSize": "split",
     "Chunk": "chunk", "StackExt": "stack", "IndexSelect": "index_select", "Narrow": "narrow", "NarrowView": "narrow",
     "TrilExt": "tril", "SiLU": "nn.functional.silu", "LeakyReLUExt": "nn.functional.leaky_relu",
-    "Dense": "nn.functional.linear",
+    "LessScalar": "less", "Dense": "nn.functional.linear",
 }  # fmt: skip
 
 
@@ -136,13 +133,13 @@ def _number(x: Tensor) -> Any:
 
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{f"Scalar{name}": _on_numbers(function) for name, function in _SCALAR.items()},
-    **{name: _mint(function) for name, function in _MINT.items()},
+    **{name: operator.attrgetter(function)(mint) for name, function in _MINT.items()},
     **{f"{name.title()}Ext": _reduction(name) for name in ("sum", "mean", "prod")},
     **dict.fromkeys(("MakeTuple", "RealMakeTuple"), lambda *items: items),
     **dict.fromkeys(("TupleGetItem", "RealTupleGetItem", "list_getitem"), operator.getitem),
     "make_list": lambda *items: list(items),
-    "MakeCOOTensor": lambda *parts: sporeling.COOTensor(*parts),
-    "MakeCSRTensor": lambda *parts: sporeling.CSRTensor(*parts),
+    "MakeCOOTensor": COOTensor,
+    "MakeCSRTensor": CSRTensor,
     "ListToTuple": tuple,
     "sequence_len": len,
     # Nodes run in the order of the file, which respects every token.
@@ -174,4 +171,5 @@ OPERATORS: dict[str, Operator] = {
     **{name: _by_class(name, count) for count, names in _CLASSES.items() for name in names.split()},
     **{name: _by_class(name, None, writes=True) for name in _WRITING.split()},
     **{name: _by_function(function) for name, function in _FUNCTIONS.items()},
+    "Identity": lambda attributes, x: ops.stop_gradient(x) if attributes.get("stops_gradient") else x,
 }

@@ -28,7 +28,7 @@ class Operator(NamedTuple):
 
 class Step(NamedTuple):
     result: str
-    callee: Operator | str  # or the name of a function, or of an earlier result
+    callee: Any  # an Operator, or the name of a function, or of an earlier result
     operands: tuple[str, ...]
 
 

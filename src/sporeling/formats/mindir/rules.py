@@ -119,7 +119,6 @@ def _argsort(e: Any, node: Any) -> Any:
 _SAME_NAMES = (
     p.Neg, p.Abs, p.Sign, p.Floor, p.Sqrt, p.Exp, p.Expm1, p.Log, p.Log1p, p.Sin, p.Cos, p.Tanh, p.Sigmoid, p.Erf,
     p.ReLU, p.Add, p.Sub, p.Mul, p.FloorDiv, p.Pow, p.Maximum, p.Minimum, p.Equal, p.Less, p.LessEqual, p.Select,
-    p.StopGradient,
 )  # fmt: skip
 _SPECIAL = {"arctan2": "Atan2", "erfc": "Erfc", "erfinv": "Erfinv", "gammaln": "Lgamma", "psi": "Digamma"}
 
@@ -134,6 +133,8 @@ RULES: dict[type, Rule] = {
     p.Or: by_dtype("LogicalOr", "BitwiseOr"),
     p.Xor: by_dtype("LogicalXor", "BitwiseXor"),
     p.Div: _divide,
+    # MindSpore has no kernel for a StopGradient in a file. Only our loader reads the attribute.
+    p.StopGradient: lambda e, node: e.op("Identity", *e.all(node.inputs), stops_gradient=True),
     Special: lambda e, node: same_name(_SPECIAL[node.prim.which])(e, node) if node.prim.which in _SPECIAL else None,
     p.Cast: lambda e, node: e.op("Cast", *e.all(node.inputs), TYPE_IDS[node.dtype]),
     Constant: lambda e, node: e.constant(node.prim.value),

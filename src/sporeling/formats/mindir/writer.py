@@ -60,6 +60,22 @@ class _Function(Emitter):
     def call(self, callee: str, *operands: Any) -> Name:
         return self._node(f"REF::{callee}", list(map(self.constant, operands)))
 
+    def bind(self, node: Node, name: Any) -> None:
+        super().bind(node, name)
+        if node.dtype is not dtypes.TUPLE and self.graph.node and self.graph.node[-1].name == name:
+            self.typed(name, node.type)
+
+    def typed(self, name: Name, type: Abstract) -> Name:
+        """Give the latest node its type. MindSpore infers most types again, but not those of nodes with state."""
+        if not (attributes := self.graph.node[-1].attribute):
+            describe(attributes.add(name="shape", type=Code.TENSORS).tensors.add(), type)
+        return name
+
+    def after(self, token: Any, values: Any) -> Name:
+        name = self.op("UpdateState", token, values)
+        self.graph.node[-1].attribute.add(name="shape", type=Code.STATE)
+        return name
+
     def size_of(self, tensor: Name, axis: int) -> Name:
         return self.op("TupleGetItem", self.op("Shape", tensor), axis)
 
@@ -101,7 +117,9 @@ class _Function(Emitter):
             after = f._function("after", body.inputs[:count], lambda _, ys: tuple(ys))
             return f._switch(xs[0], [trip, *xs[1:]], [after, *xs[1 : count + 1]])
 
-        return self._items(self.call(self._function("while", node.inputs, header), *self.all(node.inputs)), node)
+        # MindSpore fails to compile some loops that share an operand, so each gets copies.
+        operands = [self.typed(self.op("TensorMove", self.of(x)), x.type) for x in node.inputs]
+        return self._items(self.call(self._function("while", node.inputs, header), *operands), node)
 
     def recursion(self, node: Node) -> list[Name]:
         def body(f: _Function, xs: list[Name]) -> tuple[Name, ...]:
@@ -165,18 +183,21 @@ def _write_main(f: _Function, exported: Exported) -> None:
     for name, array in exported.weights.items():
         describe(f.graph.parameter.add(name=weights[name], ref_key=name), Abstract.of(array))
     # A weight that will be written is read into a copy, and written only once all else is computed.
-    loads = {name: f.op("Load", weights[name], Code.STATE) for name in exported.written}
-    operands += [f.op("TensorMove", loads[name]) if name in loads else x for name, x in weights.items()]
+    types = {name: Abstract.of(exported.weights[name]) for name in exported.written}
+    loads = {name: f.typed(f.op("Load", weights[name], Code.STATE), type) for name, type in types.items()}
+    copies = {name: f.typed(f.op("TensorMove", loads[name]), type) for name, type in types.items()}
+    operands += (weights | copies).values()
     for _ in graph.inputs[len(operands) :]:
-        draw = f.op("UniformInt", (1,), *map(np.asarray, np.int32([0, 2**31 - 1])), seed=0, seed2=0)
+        draw = f.op("UniformInt", (1,), *(np.array(n, np.int32) for n in (0, 2**31 - 1)), seed=0, seed2=0)
         operands.append(f.op("Cast", f.op("Reshape", draw, ()), TYPE_IDS[dtypes.uint64]))
 
     outputs = f.run(graph, operands)
     result = f.constant(_packed(f, exported.result, outputs, graph.outputs))
     if exported.written:
-        token = f.op("UpdateState", Code.STATE, (*loads.values(), *outputs))
+        token = f.after(Code.STATE, (*copies.values(), *outputs))
         for name, value in zip(exported.written, outputs[-len(loads) :], strict=True):
-            token = f.op("UpdateState", token, f.op("Assign", weights[name], value, token, side_effect_mem=True))
+            written = f.op("Assign", weights[name], value, token, side_effect_mem=True)
+            token = f.after(token, f.typed(written, types[name]))
         result = f.op("Depend", result, token)
     _declare(f.graph.output.add(name=result), exported.result, graph.outputs)
 
