@@ -116,6 +116,13 @@ REDUCTIONS = [
         lambda x: [x.mean(1)[:, None]] * 2,
     ),
     case("max with index", lambda x: x.max(1), lambda x: (x.max(1), x.argmax(1))),
+    case(
+        "max with initial",
+        lambda m, x: ops.max(x, 1, initial=0, where=m)[0],
+        lambda m, x: x.max(1, initial=0, where=m),
+        MASK,
+        (3, 4),
+    ),
     case("max by axis", lambda x: x.max(axis=1), lambda x: x.max(1)),
     case("argmax of NaN", lambda x: (x.argmax(1), x.argmin(1)), lambda x: (x.argmax(1), x.argmin(1)), WITH_NAN),
     case(

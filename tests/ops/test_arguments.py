@@ -58,6 +58,8 @@ def test_result_dtype(call, dtype):
     [
         (lambda x: x + ops.ones(2), ValueError, r"\(2, 3\) and \(2,\)"),
         (lambda x: x + "one", TypeError, "Tensor or a number"),
+        (lambda x: ops.floor([1.5]), TypeError, "'floor', 'input' must be a Tensor, but got list"),
+        (lambda x: ops.assign([1.5], x), TypeError, "must be a Tensor"),
         (lambda x: x @ x, ValueError, "inner dimensions"),
         (lambda x: x.reshape(4, -1), ValueError, r"elements of shape \(2, 3\)"),
         (lambda x: x.sum(2), ValueError, r"axis must be in \[-2, 2\)"),

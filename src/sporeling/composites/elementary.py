@@ -6,7 +6,7 @@ import math
 
 from sporeling import primitives as p
 from sporeling.composites.arguments import tensor_argument
-from sporeling.composites.arithmetic import div, mul, truncated, where
+from sporeling.composites.arithmetic import div, mul, not_equal, truncated, where
 from sporeling.ir import dtypes
 from sporeling.primitives.library import Special
 from sporeling.tensor import Operand, Tensor, build, composite, promoted, tensor_of
@@ -139,7 +139,7 @@ def trunc(input: Tensor) -> Tensor:
 @composite
 def isnan(input: Tensor) -> Tensor:
     """Where the element is NaN."""
-    return input != input
+    return not_equal(input, input)
 
 
 @composite

@@ -256,14 +256,14 @@ class TensorMethods(_Operators, _Properties):
     # Reductions and order
     sum, mean, prod, all, any = also(spellings.sum), also(spellings.mean), also(r.prod), also(r.all), also(r.any)
     max, min, var, std, ptp = spellings.max, spellings.min, spellings.var, spellings.std, spellings.ptp
-    amax, amin, aminmax, argmax, argmin = also(r.amax), also(r.amin), r.aminmax, also(r.argmax), also(r.argmin)
+    amax, amin, aminmax, argmax, argmin = also(r.amax), also(r.amin), also(r.aminmax), also(r.argmax), also(r.argmin)
     argmax_with_value, argmin_with_value = spellings.argmax_with_value, spellings.argmin_with_value
-    nansum, nanmean, logsumexp, diff, cov = also(r.nansum), also(r.nanmean), also(r.logsumexp), r.diff, r.cov
+    nansum, nanmean, logsumexp, diff, cov = also(r.nansum), also(r.nanmean), also(r.logsumexp), also(r.diff), r.cov
     cumsum, cumprod, cummax, cummin = also(spellings.cumsum), also(r.cumprod), also(r.cummax), also(r.cummin)
     logcumsumexp, count_nonzero, sum_to_size = r.logcumsumexp, also(spellings.count_nonzero), spellings.sum_to_size
     sort, argsort, topk, top_k = also(spellings.sort), also(spellings.argsort), sorting.topk, sorting.top_k
     median, nanmedian, kthvalue, msort = also(sorting.median), also(sorting.nanmedian), sorting.kthvalue, sorting.msort
-    quantile, nanquantile, searchsorted = sorting.quantile, sorting.nanquantile, spellings.searchsorted
+    quantile, nanquantile, searchsorted = also(sorting.quantile), also(sorting.nanquantile), spellings.searchsorted
     unique, unique_consecutive, unique_with_pad = sorting.distinct, sorting.unique_consecutive, sorting.unique_with_pad
     bincount, histc = sorting.bincount, sorting.histc
 

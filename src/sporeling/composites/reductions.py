@@ -123,15 +123,11 @@ def _extreme_and_index(
 ) -> tuple[Tensor, Tensor]:
     if axis is None or not x.ndim:
         return _extreme(greatest, x, axis, keepdims, initial, where), arithmetic.cast(0, dtypes.int64)
-    if where is not None and where is not True:
-        if initial is None:
-            raise ValueError("For 'max' and 'min', 'where' needs an 'initial' value.")
-        x = arithmetic.where(where, x, arithmetic.cast(initial, x.dtype))
+    if initial is not None or isinstance(where, Tensor):
+        x = _extreme(greatest, x[None], 0, False, initial, where)
     index = arg_extreme(greatest, x, axis, True)
     best = elements_at(x, axis, index)  # so that only the indexed element gets the gradient
-    return _extreme(greatest, best, axis, keepdims, initial, None), _dropping(
-        node_of(index), (axis % x.ndim,), keepdims
-    )
+    return _dropping(node_of(best), (axis % x.ndim,), keepdims), _dropping(node_of(index), (axis % x.ndim,), keepdims)
 
 
 @composite

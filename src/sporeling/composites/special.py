@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 
 from sporeling.composites.arguments import limits, require
-from sporeling.composites.arithmetic import cast, maximum, minimum, where
+from sporeling.composites.arithmetic import cast, equal, maximum, minimum, where
 from sporeling.composites.elementary import abs, cos, exp, imag, inexact, isfinite, isnan, log, log1p, real, sin, trunc
 from sporeling.ir import dtypes
 from sporeling.primitives.library import Special
@@ -314,13 +314,13 @@ def fmin(input: Tensor, other: Tensor) -> Tensor:
 @composite
 def isposinf(input: Tensor) -> Tensor:
     """Where the element is plus infinity."""
-    return input == math.inf
+    return equal(input, math.inf)
 
 
 @composite
 def isneginf(input: Tensor) -> Tensor:
     """Where the element is minus infinity."""
-    return input == -math.inf
+    return equal(input, -math.inf)
 
 
 @composite

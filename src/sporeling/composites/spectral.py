@@ -119,7 +119,7 @@ def stft(
 ) -> Tensor:
     """The spectra of overlapping frames, as (..., frequency, frame), and for a real signal by default (..., 2)."""
     window = x.new_ones(win_length or n_fft) if window is None else window
-    spare, hop = n_fft - window.shape[0], hop_length or n_fft // 4
+    spare, hop = n_fft - window.shape[0], hop_length or max(n_fft // 4, 1)
     require(
         "stft",
         spare >= 0 and win_length in (None, window.shape[0]),

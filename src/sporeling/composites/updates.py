@@ -27,28 +27,30 @@ _P = ParamSpec("_P")
 @composite
 def _state(variable: Tensor, value: Operand, combine: Callable[..., Tensor] | None) -> Tensor:
     """State is outside differentiation: no gradient flows through an assignment."""
-    value = arithmetic.cast(value, tensor_argument("assign", variable).dtype)
+    value = arithmetic.cast(value, variable.dtype)
     if value.size == 1:
         value = value.reshape(())
     return build(p.StopGradient(), broadcast_to(combine(variable, value) if combine else value, variable.shape))
 
 
+def _store(variable: Tensor, value: Operand, combine: Callable[..., Tensor] | None) -> Tensor:
+    tensor_argument("assign", variable)._assign(_state(variable, value, combine))
+    return variable
+
+
 def assign(variable: Tensor, value: Operand) -> Tensor:
     """Store `value` in `variable`, and return that."""
-    variable._assign(_state(variable, value, None))
-    return variable
+    return _store(variable, value, None)
 
 
 def assign_add(variable: Tensor, value: Operand) -> Tensor:
     """Add `value` to `variable`, and return that."""
-    variable._assign(_state(variable, value, arithmetic.add))
-    return variable
+    return _store(variable, value, arithmetic.add)
 
 
 def assign_sub(variable: Tensor, value: Operand) -> Tensor:
     """Subtract `value` from `variable`, and return that."""
-    variable._assign(_state(variable, value, arithmetic.sub))
-    return variable
+    return _store(variable, value, arithmetic.sub)
 
 
 def _scatter_into(scatter: Callable[..., Tensor], reduction: str) -> Callable[..., Tensor]:

@@ -9,7 +9,7 @@ from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
-from sporeling.ir import Node, UnknownValue
+from sporeling.ir import Node, Origin, UnknownValue
 from sporeling.tensor.tape import Body, active
 from sporeling.tensor.tensor import Tensor
 
@@ -29,25 +29,29 @@ def composite(body: Callable[_P, _R]) -> Callable[_P, _R]:
     def call(*args: _P.args, **kwargs: _P.kwargs) -> _R:
         try:
             return active.tape.apply(body, args, kwargs)  # type: ignore[no-any-return]
-        except UnknownValue as error:
-            return active.tape.apply(body, *with_options_read(body, args, kwargs, error))  # type: ignore[no-any-return]
+        except (UnknownValue, AttributeError) as error:
+            return active.tape.apply(body, *mended(body, args, kwargs, error))  # type: ignore[no-any-return]
 
     return call
 
 
-def with_options_read(
-    body: Body, args: tuple[Any, ...], kwargs: dict[str, Any], error: UnknownValue
-) -> tuple[Any, dict[str, Any]]:
-    """A size or an axis may come as a tensor: read those whose annotation asks for none, or else raise `error`."""
+def mended(body: Body, args: tuple[Any, ...], kwargs: dict[str, Any], error: Exception) -> tuple[Any, dict[str, Any]]:
+    """After a call has failed, hold its arguments against the annotations, which costs a good call nothing.
+
+    Tensors that came for sizes, axes and other options are read. What should be a tensor and is not is refused.
+    """
     signature = inspect.signature(body)
-    bound = signature.bind(*args, **kwargs)
-    options = {
-        name: _read(value)
-        for name, value in bound.arguments.items()
-        if not any(word in str(signature.parameters[name].annotation) for word in ("Tensor", "Operand", "Any"))
-        if _has_tensor(value)
-    }
-    if not options:
+    bound, options = signature.bind(*args, **kwargs), {}
+    for name, value in bound.arguments.items():
+        parameter = signature.parameters[name]
+        wanted = str(parameter.annotation)
+        is_single = wanted == "Tensor" and parameter.kind is not parameter.VAR_POSITIONAL
+        if is_single and isinstance(error, AttributeError) and not isinstance(value, Tensor | np.ndarray):
+            problem = f"For '{body.__name__.strip('_')}', '{name}' must be a Tensor, but got {type(value).__name__}."
+            raise Origin.here().locate(TypeError(problem)) from None
+        if _has_tensor(value) and not any(word in wanted for word in ("Tensor", "Operand", "Any")):
+            options[name] = _read(value)
+    if not options or not isinstance(error, UnknownValue):
         raise error
     bound.arguments.update(options)
     return bound.args, bound.kwargs

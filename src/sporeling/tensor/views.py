@@ -17,7 +17,7 @@ import numpy as np
 
 from sporeling import primitives as p
 from sporeling.ir import Abstract, Array, Kind, Node, UnknownValue, ancestry, placeholder
-from sporeling.tensor.definition import composite, node_of, tensor_of, with_options_read
+from sporeling.tensor.definition import composite, mended, node_of, tensor_of
 from sporeling.tensor.staging import Staging
 from sporeling.tensor.tape import Body, Tape, active
 from sporeling.tensor.tensor import Private, Tensor
@@ -35,8 +35,8 @@ def view(body: Callable[_P, _R]) -> Callable[_P, _R]:
         tape = active.tape
         try:
             result = tape.apply(body, args, kwargs)
-        except UnknownValue as error:
-            args, kwargs = with_options_read(body, args, kwargs, error)
+        except (UnknownValue, AttributeError) as error:
+            args, kwargs = mended(body, args, kwargs, error)
             result = tape.apply(body, args, kwargs)
         base = args[0] if args else kwargs.pop(next(iter(inspect.signature(body).parameters)))
         if not isinstance(base, Tensor):
