@@ -15,11 +15,14 @@ def flat(result):
 
 
 def run(name):
-    net, calls, results = ms.nn.GraphCell(ms.load(f"{name}.mindir")), {}, []
+    nets, calls, results = {}, {}, []
     for key, array in np.load(f"{name}.npz").items():
         calls.setdefault(key.split(".")[0], []).append(ms.Tensor(array))
     for call in calls.values():
-        results += flat(net(*call))
+        # MindSpore cannot compile one loaded graph with control flow for a second shape, even a graph of its own.
+        if (shapes := tuple(x.shape for x in call)) not in nets:
+            nets[shapes] = ms.nn.GraphCell(ms.load(f"{name}.mindir"))
+        results += flat(nets[shapes](*call))
     np.savez(f"{name}.out.npz", *results)
 
 

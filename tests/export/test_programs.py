@@ -8,10 +8,10 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+from export.programs import PROGRAMS, flat
 
 import sporeling as ms
-from export.programs import PROGRAMS
-from sporeling import nn
+from sporeling import Tensor, nn
 
 
 def assert_same(got, calls):
@@ -44,27 +44,41 @@ def test_in_onnx_runtime(name, tmp_path):
     assert_same([x for feed in feeds for x in session.run(None, feed)], want)
 
 
+needs_mindspore = pytest.mark.skipif("MINDSPORE_PYTHON" not in os.environ, reason="`make handoff` runs this")
+
+
+def under_mindspore(script, folder, *arguments):
+    command = [os.environ["MINDSPORE_PYTHON"], "-I", Path(__file__).with_name(script), *arguments]
+    subprocess.run(command, check=True, cwd=folder)
+
+
 @pytest.fixture(scope="module")
 def handed_off(tmp_path_factory):
-    if "MINDSPORE_PYTHON" not in os.environ:
-        pytest.skip("MINDSPORE_PYTHON names no interpreter with MindSpore; `make handoff` installs one")
     folder, wanted = tmp_path_factory.mktemp("handoff"), {}
     for name in PROGRAMS:
         program, wanted[name] = export(name, folder, "MINDIR")
         arguments = {f"{j}.{k}": x for j, call in enumerate(program.calls) for k, x in enumerate(call)}
         np.savez(folder / name, **arguments)
-    command = [
-        os.environ["MINDSPORE_PYTHON"],
-        "-I",
-        Path(__file__).with_name("judge.py"),
-        *(folder / x for x in wanted),
-    ]
-    subprocess.run(command, check=True, cwd=folder)
+    under_mindspore("judge.py", folder, *wanted)
     return folder, wanted
 
 
+@needs_mindspore
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_in_mindspore(name, handed_off):
     folder, wanted = handed_off
     assert not (log := folder / f"{name}.log").exists(), log.read_text()
     assert_same(list(np.load(folder / f"{name}.out.npz").values()), wanted[name])
+
+
+@needs_mindspore
+def test_files_made_in_mindspore(tmp_path, monkeypatch):
+    under_mindspore("arrivals.py", tmp_path)
+    names = [path.stem for path in tmp_path.glob("*.mindir")]
+    under_mindspore("judge.py", tmp_path, *names)
+    monkeypatch.setenv("SPORELING_FULLGRAPH", "1")
+    assert names
+    for name in names:
+        net = nn.GraphCell(ms.load(tmp_path / f"{name}.mindir"))
+        got = [y for x in np.load(tmp_path / f"{name}.npz").values() for y in flat(net(Tensor(x)))]
+        assert_same(got, [np.load(tmp_path / f"{name}.out.npz").values()])

@@ -205,6 +205,13 @@ def _staged(entry: _Entry, inputs: tuple[Any, ...]) -> tuple[Staged, Call]:
             raise refusal(f"the network needs the Python interpreter. {cause}", origin_of(error), fix) from None
 
 
+def _within(graph: Graph) -> Iterator[Node]:
+    for node in graph.nodes:
+        yield node
+        for region in node.prim.regions:
+            yield from _within(region)
+
+
 def _first_use(graph: Graph, input: Node) -> Origin:
     return next((node.origin for node in graph.nodes if input in node.inputs), Origin())
 
@@ -213,8 +220,12 @@ def _check(entry: _Entry, staged: Staged, graph: Graph) -> None:
     """Refuse what staging allows, but a file cannot hold."""
     tracer = entry.tracer
     if staged.has_effects:
-        origin = _first_use(staged.graph, tracer.captures[id(tracer.token)].input)
-        raise refusal("printing and other effects need the Python interpreter.", origin, "Remove that call.")
+        node = next(x for x in _within(staged.graph) if x.prim.has_effect)
+        raise refusal(f"'{node.prim.name}' needs the Python interpreter.", node.origin, "Remove that call.")
+    if tracer.plan.raising:
+        checks = [x for x in _within(staged.graph) if getattr(x.prim, "caller", "") == "assert"]
+        reason = "an exception that depends on a tensor needs the Python interpreter."
+        raise refusal(reason, checks[0].origin if checks else entry.returns, "Make that check outside the network.")
     for snapshot, changes in staged.stores:
         for key in changes:
             if type(old := snapshot.saved.get(key)) in (int, float) or id(old) in tracer.captures:

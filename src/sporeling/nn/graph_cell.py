@@ -28,14 +28,18 @@ class GraphCell(Cell):
             if not isinstance(name, str) or not isinstance(value, Tensor):
                 got = f"{type(name).__name__} and {type(value).__name__}"
                 raise TypeError(f"For 'GraphCell', 'params_init' must map a str to a Tensor, but got {got}.")
-        self._graph = graph
+        self._graph, self._attributes = graph, dict[str, str]()
         for name, array in graph.parameters.items():
             weight = Parameter(given.get(name, array), name)
             if (weight.shape, weight.dtype.numpy) != (array.shape, array.dtype):
                 want, got = f"{array.dtype} of shape {array.shape}", f"{weight.dtype.numpy} of shape {weight.shape}"
                 raise ValueError(f"For 'GraphCell', '{name}' in 'params_init' must be {want}, but got {got}.")
-            self.insert_param_to_cell(name, weight, check_name_contain_dot=False)
+            attribute = name
+            while not attribute or hasattr(self, attribute):  # a file must not replace what a Cell has
+                attribute += "_"
+            self._attributes[name] = attribute
+            self.insert_param_to_cell(attribute, weight, check_name_contain_dot=False)
 
     @jit
     def construct(self, *inputs: Any) -> Any:
-        return self._graph({name: vars(self)[name] for name in self._graph.parameters}, *inputs)
+        return self._graph({name: vars(self)[key] for name, key in self._attributes.items()}, *inputs)

@@ -14,6 +14,7 @@ from sporeling.compiler.frontend.numbers import converted
 from sporeling.compiler.frontend.tracer import current
 from sporeling.formats.mindir.schema import BY_TYPE_ID
 from sporeling.tensor import Tensor
+from sporeling.transforms.jacobians import vjp
 
 Attributes = dict[str, Any]
 Operator = Callable[..., Any]  # takes the primitive's attributes, and then its operands
@@ -69,17 +70,17 @@ def _by_function(function: Callable[..., Any]) -> Operator:
 # For each count of operands, the operator classes that take so many. With None, all their options are attributes.
 _CLASSES = {
     None: """
-        Abs ACos Acosh AdaptiveAvgPool2D AdaptiveAvgPool3D Add AddN Asin Asinh Atan Atan2 Atanh AvgPool3D BitwiseAnd
-        BitwiseOr BitwiseXor Ceil Conv2D Conv2DBackpropInput Conv2DTranspose Conv3D Conv3DTranspose Cos Cosh Digamma Div
-        DivNoNan Equal Erf Erfc Erfinv Exp ExpandDims Expm1 FastGeLU FillV2 Flatten Floor FloorDiv FloorMod GatherD
-        GatherNd GeLU Greater GreaterEqual HSigmoid HSwish Invert IsFinite IsInf IsNan L2Normalize LeftShift
-        Less LessEqual Lgamma Log Log1p LogicalAnd LogicalNot LogicalOr LogicalXor LRN LSTM MaskedFill MaskedSelect
-        Maximum MaxPool MaxPool3D MaxPool3DWithArgmax MaxPoolWithArgmaxV2 Minimum MirrorPad Mish Mod Mul Neg NonZero
-        NotEqual OnesLike Pad PadV3 Pow PReLU RealDiv Reciprocal ReLU ReLU6 Reshape RightShift Rint Rsqrt ScatterNd
-        Select SeLU Shape Sigmoid SigmoidCrossEntropyWithLogits Sign Sin Sinh Size Slice SoftmaxCrossEntropyWithLogits
-        Softplus Softsign Sort SparseSoftmaxCrossEntropyWithLogits Sqrt Square SquaredDifference Stack StandardNormal
-        StopGradient Sub Tan Tanh TensorScatterAdd TensorScatterUpdate TensorShape Tile TopK Transpose Trunc UniformInt
-        UniformReal UnsortedSegmentSum Unstack Xlogy ZerosLike
+        Abs ACos Acosh AdaptiveAvgPool2D AdaptiveAvgPool3D Add AddN Asin Asinh Atan Atan2 Atanh
+        AvgPool3D BitwiseAnd BitwiseOr BitwiseXor Ceil Conv2D Conv2DBackpropInput Conv2DTranspose Conv3D Conv3DTranspose
+        Cos Cosh Digamma Div DivNoNan Equal Erf Erfc Erfinv Exp ExpandDims Expm1 FastGeLU FillV2 Flatten Floor FloorDiv
+        FloorMod GatherD GatherNd GeLU Greater GreaterEqual HSigmoid HSwish Invert IsFinite IsInf IsNan L2Normalize
+        LeftShift Less LessEqual Lgamma Log Log1p LogicalAnd LogicalNot LogicalOr LogicalXor LRN LSTM MaskedFill
+        MaskedSelect Maximum MaxPool MaxPool3D MaxPool3DWithArgmax MaxPoolWithArgmaxV2 Minimum MirrorPad Mish Mod Mul
+        Neg NonZero NotEqual OnesLike Pad PadV3 Pow PReLU RealDiv Reciprocal ReLU ReLU6 Reshape RightShift Rint Rsqrt
+        ScatterNd Select SeLU Shape Sigmoid SigmoidCrossEntropyWithLogits Sign Sin Sinh Size Slice
+        SoftmaxCrossEntropyWithLogits Softplus Softsign Sort SparseSoftmaxCrossEntropyWithLogits Sqrt Square
+        SquaredDifference Stack StandardNormal StopGradient Sub Tan Tanh TensorScatterAdd TensorScatterUpdate
+        TensorShape Tile TopK Transpose Trunc UniformInt UniformReal UnsortedSegmentSum Unstack Xlogy ZerosLike
     """,
     1: """
         Argmax ArgMaxWithValue Argmin ArgMinWithValue AvgPool BroadcastTo CeLU Concat Dropout Elu HShrink
@@ -110,7 +111,8 @@ _MINT = {
     "ExpandDimsView": "unsqueeze", "FlattenExt": "flatten", "SplitTensor": "split", "SplitWithSize": "split",
     "Chunk": "chunk", "StackExt": "stack", "IndexSelect": "index_select", "Narrow": "narrow", "NarrowView": "narrow",
     "TrilExt": "tril", "SiLU": "nn.functional.silu", "LeakyReLUExt": "nn.functional.leaky_relu",
-    "LessScalar": "less", "Dense": "nn.functional.linear",
+    "LessScalar": "less", "SplitTensorView": "split", "SplitWithSizeView": "split", "ChunkView": "chunk",
+    "Dense": "nn.functional.linear",
 }  # fmt: skip
 
 
@@ -120,8 +122,13 @@ def _reduction(name: str) -> Callable[..., Any]:
 
 def _on_numbers(name: str) -> Callable[..., Any]:
     def apply(*numbers: Any) -> Any:
-        if any(isinstance(x, str | tuple | list) for x in numbers) or (name == "pow" and abs(numbers[1]) > 1024):
-            raise ValueError("The operands must be numbers of a modest size.")
+        # Python's ints have no limit, and its sequences multiply.
+        limits = (2**64, 1024 if name == "pow" else 2**64)
+        if any(
+            isinstance(x, str | tuple | list) or (type(x) is int and abs(x) > n)
+            for x, n in zip(numbers, limits, strict=False)
+        ):
+            raise ValueError("The operands must be numbers that fit in 64 bits.")
         return getattr(operator, name)(*numbers)
 
     return apply
@@ -129,6 +136,35 @@ def _on_numbers(name: str) -> Callable[..., Any]:
 
 def _number(x: Tensor) -> Any:
     return converted(x, {"bool": bool, "float": float}.get(x.dtype.family, int)) if current() else x.item()
+
+
+def _pulled_back(function: Callable[..., Any], dy: Tensor, *primals: Tensor) -> Any:
+    """MindSpore has an operator for each derivative. Ours follow from the forward operators."""
+    parts = vjp(function, *primals)[1](dy)
+    return parts if len(parts) > 1 else parts[0]
+
+
+def _layer_norm_grad(x: Tensor, dy: Tensor, variance: Tensor, mean: Tensor, gamma: Tensor, *axes: int) -> Any:
+    # The operator is not told epsilon, and MindSpore's takes this one.
+    return _pulled_back(lambda *xs: ops.LayerNorm(*axes, 1e-12)(*xs)[0], dy, x, gamma, gamma * 0)
+
+
+def _batch_norm_grad(dy: Tensor, x: Tensor, gamma: Tensor, mean: Tensor, variance: Tensor, *options: Any) -> Any:
+    _, is_training, epsilon, layout = options
+    if _FORMATS.get(layout, layout) == "NHWC":
+        raise ValueError("For 'BatchNormGrad', the format NHWC is not supported.")
+    statistics = (None, None) if is_training else (mean, variance)
+    return _pulled_back(
+        lambda x, *affine: ops.batch_norm(x, *statistics, *affine, is_training, eps=epsilon),
+        dy,
+        x,
+        gamma + 0,
+        gamma * 0,
+    )
+
+
+def _filter_grad(attributes: Attributes, dy: Tensor, x: Tensor, shape: tuple[int, ...]) -> Any:
+    return _pulled_back(functools.partial(OPERATORS["Conv2D"], attributes, x), dy, ops.zeros(shape, x.dtype))
 
 
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
@@ -161,6 +197,17 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "SubScalar": lambda x, y, alpha: x - y * alpha,
     "MaskedFillScalar": lambda x, mask, value: ops.masked_fill(x, mask, value),
     "GroupNorm": lambda x, groups, *rest: (ops.group_norm(x, groups, *rest), None, None),
+    **{f"Inplace{name}": lambda x, y, alpha: x.add_(y * alpha) for name in ("AddExt", "AddsExt")},
+    **{f"Inplace{name}": lambda x, y, alpha: x.sub_(y * alpha) for name in ("SubExt", "SubScalar")},
+    **{f"Inplace{name}": lambda x, y: x.mul_(y) for name in ("Mul", "Muls")},
+    **{f"Inplace{name}": lambda x, y: x.div_(y) for name in ("Div", "Divs")},
+    "AdaptiveMaxPool2D": lambda x, size: ops.adaptive_max_pool2d(x, size, return_indices=True),
+    "InplaceCopy": lambda x, y, *_: x.copy_(y),
+    "GeLUGrad": lambda dy, x, y: _pulled_back(ops.GeLU(), dy, x),
+    "LogSoftmaxGrad": lambda y, dy, axis: dy - y.exp() * dy.sum(axis, keepdims=True),
+    "GatherDGradV2": lambda x, axis, indices, dy: _pulled_back(lambda x: ops.GatherD()(x, axis, indices), dy, x),
+    "LayerNormGrad": _layer_norm_grad,
+    "BatchNormGrad": _batch_norm_grad,
     "ReluGrad": lambda dy, y: ops.select(y > 0, dy, ops.zeros_like(dy)),
     "SigmoidGrad": lambda y, dy: dy * y * (1 - y),
     "TanhGrad": lambda y, dy: dy * (1 - y * y),
@@ -171,5 +218,9 @@ OPERATORS: dict[str, Operator] = {
     **{name: _by_class(name, count) for count, names in _CLASSES.items() for name in names.split()},
     **{name: _by_class(name, None, writes=True) for name in _WRITING.split()},
     **{name: _by_function(function) for name, function in _FUNCTIONS.items()},
+    "Conv2DBackpropFilter": _filter_grad,
+    "MaxPoolGrad": lambda attributes, x, y, dy: _pulled_back(
+        functools.partial(OPERATORS["MaxPool"], attributes), dy, x
+    ),
     "Identity": lambda attributes, x: ops.stop_gradient(x) if attributes.get("stops_gradient") else x,
 }

@@ -109,17 +109,15 @@ class _Function(Emitter):
         return self._items(self._switch(condition, *([self._region(x), *operands] for x in node.prim.regions)), node)
 
     def loop(self, node: Node) -> list[Name]:
-        """A loop is a header, which chooses between a body that calls it again and a function that returns."""
+        """The body ends as the loop begins: by choosing between the body and a function that returns the states."""
         (body,), count = node.prim.regions, len(node.type.items)
 
-        def header(f: _Function, xs: list[Name]) -> Name:
-            trip = f._function("body", body.inputs, lambda g, ys: g.call(f.name, *g.run(body, ys), *ys[count:]))
+        def choose(f: _Function, trip: Name, condition: Name, *xs: Name) -> Name:
             after = f._function("after", body.inputs[:count], lambda _, ys: tuple(ys))
-            return f._switch(xs[0], [trip, *xs[1:]], [after, *xs[1 : count + 1]])
+            return f._switch(condition, [trip, *xs], [after, *xs[:count]])
 
-        # MindSpore fails to compile some loops that share an operand, so each gets copies.
-        operands = [self.typed(self.op("TensorMove", self.of(x)), x.type) for x in node.inputs]
-        return self._items(self.call(self._function("while", node.inputs, header), *operands), node)
+        trip = self._function("while", body.inputs, lambda f, xs: choose(f, f.name, *f.run(body, xs), *xs[count:]))
+        return self._items(choose(self, trip, *self.all(node.inputs)), node)
 
     def recursion(self, node: Node) -> list[Name]:
         def body(f: _Function, xs: list[Name]) -> tuple[Name, ...]:
