@@ -12,6 +12,7 @@ from sporeling import ops as ops
 from sporeling.common import *
 from sporeling.compat.installation import run_check as run_check
 from sporeling.context import *
+from sporeling.observe import tracebacks as _tracebacks
 from sporeling.tensor import Parameter as Parameter
 from sporeling.tensor import Tensor as Tensor
 from sporeling.transforms.custom import *
@@ -45,12 +46,15 @@ def __getattr__(name: str) -> Any:
     """Import the rarer parts on first use, which keeps `import sporeling` quick."""
     if name in _LATE_PACKAGES:
         return importlib.import_module(f"sporeling.{name}")
+    if name == "Profiler":
+        return importlib.import_module("sporeling.profiler").Profiler
     if name in ("bool", "float", "int"):  # not globals, which a star import would put over the builtins
         return getattr(common.dtype, name)
-    for package in ("formats", "train", "amp", "profiler") if not name.startswith("_") else ():
+    for package in ("formats", "train", "amp") if not name.startswith("_") else ():
         if name in (module := importlib.import_module(f"sporeling.{package}")).__all__:
             return getattr(module, name)
     raise AttributeError(f"module 'sporeling' has no attribute '{name}'")
 
 
 compat.add_module_paths()
+_tracebacks.hide_our_frames_at_exit()

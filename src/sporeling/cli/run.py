@@ -13,6 +13,7 @@ from pathlib import Path
 from types import ModuleType, TracebackType
 
 from sporeling import compat, set_context
+from sporeling.observe.tracebacks import hide_our_frames
 
 
 def register(parser: argparse.ArgumentParser) -> None:
@@ -64,10 +65,11 @@ def _run_script(path: str) -> None:
 
 
 def _report(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
-    """Python's own report, less the frames that lead up to the program."""
+    """Python's own report, less the frames that lead up to the program, and ours."""
     while traceback is not None and _is_launcher(traceback):
         traceback = traceback.tb_next
-    sys.__excepthook__(kind, error.with_traceback(traceback), traceback)
+    hide_our_frames(error.with_traceback(traceback))
+    sys.__excepthook__(kind, error, error.__traceback__)
 
 
 def _is_launcher(traceback: TracebackType) -> bool:
