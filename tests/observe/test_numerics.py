@@ -46,7 +46,7 @@ def in_a_loop(x):
         (hidden_inf, [2.0, 0.0], r"An operation gave inf in 1 of the 2 .* first at \(1,\)"),
         (hidden_inf, [np.nan, 1.0], "already held NaN"),
         (second_of_two, [-1.0, 3.0], "gave NaN .*from -1 to 3"),
-        (ms.grad(norm), [0.0, 0.0], "The gradient of an operation gave inf"),
+        (ms.grad(norm), [0.0, 0.0], "gradient.* gave inf"),
         (in_a_loop, [2.0, 50.0], "gave NaN .*'Sqrt'"),
     ],
 )

@@ -91,7 +91,7 @@ def test_each_recompilation_has_its_reason():
         net.how = "down"
         net(ops.ones(3), True)
         ms.jit(lambda x: x.asnumpy())(ops.ones(2))
-    first, shape, flag, attribute, refused = [x.reason for x in profiler.measurements.compiles if x.name != "recording"]
+    first, shape, flag, attribute, refused = [x.reason for x in profiler.measurements.compiles() if x.name != "recording"]
     assert first == "first call"
     assert shape == "argument 1 was <Tensor[Float32], (2)> and is now <Tensor[Float32], (3)>"
     assert flag == "argument 2 was False and is now True"
@@ -104,7 +104,7 @@ def test_pynative_mode_says_which_shape_made_it_compile_again():
     with ms.Profiler() as profiler:
         for x in tensors * 30:
             ops.cos(x * x).asnumpy()
-    reasons = [x.reason for x in profiler.measurements.compiles]
+    reasons = [x.reason for x in profiler.measurements.compiles()]
     assert len(reasons) == 2 and reasons[0].startswith("a new sequence")
     assert "(512, 1031)" in reasons[1] and "(513, 1031)" in reasons[1]
 
@@ -115,12 +115,12 @@ def test_a_schedule_picks_the_steps(tmp_path):
     with profile([ProfilerActivity.CPU], schedule=plan, on_trace_ready=lambda p: ready.append(save(p))) as profiler:
         profiler.add_metadata_json("run", '{"seed": 1}')
         for _ in range(12):
-            x = ops.sinh(x) / 2
+            x = ops.tanh(x) / 2
             profiler.step()
     trace = json.loads((tmp_path / "steps/profiler/trace.json").read_text())
     assert [x["name"] for x in trace["traceEvents"] if x.get("cat") == "steps"] == [f"step {k}" for k in (3, 4, 7, 8)]
     assert len(ready) == 2 and trace["metadata"] == {"run": {"seed": 1}}
-    assert len([x for x in trace["traceEvents"] if x["name"].startswith("Sinh")]) == 4
+    assert len([x for x in trace["traceEvents"] if x["name"].startswith("Tanh")]) == 4
 
 
 @pytest.mark.parametrize("options", [{"colour": 1}, {"data_process": True}, {"activities": [ProfilerActivity.NPU]}])

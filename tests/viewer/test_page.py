@@ -137,7 +137,8 @@ def test_a_training_step_as_deep_as_resnet_50_is_drawn_a_few_boxes_at_a_time(vie
 class Bottleneck(nn.Cell):
     def __init__(self):
         super().__init__()
-        self.body = nn.SequentialCell([x for k in (1, 3, 1) for x in (nn.Conv2d(4, 4, k), nn.BatchNorm2d(4), nn.ReLU())])
+        layers = [x for k in (1, 3, 1) for x in (nn.Conv2d(4, 4, k), nn.BatchNorm2d(4), nn.ReLU())]
+        self.body = nn.SequentialCell(layers)
 
     def construct(self, x):
         return x + self.body(x)

@@ -62,5 +62,5 @@ def _hide(error: BaseException) -> None:
 
     # The message has the stack too, for logs. Once is enough.
     origin, shown = getattr(error, "origin", None), {(x.tb_frame.f_code.co_filename, x.tb_lineno) for x in kept}
-    if isinstance(origin, Origin) and shown.issuperset((x.file, x.line) for x in origin.stack):
+    if isinstance(origin, Origin) and shown.issuperset((x.file, x.line) for x in origin.stack[: len(kept) or 1]):
         error.args = tuple(x.replace(f"\n{origin.render()}", "") if isinstance(x, str) else x for x in error.args)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import itertools
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from sporeling.ir import Abstract, Graph, Item, Kind, Node, Origin
+from sporeling.ir import Graph, Item, Kind, Node, Origin
 from sporeling.ir.interpreter import node_timers
 from sporeling.ir.origin import Place
 from sporeling.observe.compilations import Compilation, compile_timers
@@ -71,14 +71,13 @@ class Measurements:
     def __init__(self) -> None:
         self.kernels: list[Kernel] = []
         self.spans: list[tuple[Kernel, float, float]] = []  # with the beginning and the seconds
-        self.compiles: list[Compile] = []
         self.steps: list[tuple[int, float, float]] = []  # the number, the beginning and the seconds
         self.began = self._step_began = time.perf_counter()
         self._seconds = 0.0
         self._since: float | None = None
         self._segments: dict[int, tuple[Sequence[KernelInfo], list[tuple[Kernel, slice]]]] = {}
         self._references: dict[Node, Kernel] = {}
-        self._recordings: dict[tuple[str, ...], list[Abstract]] = {}
+        self._compiles: list[tuple[Compilation, Place | None]] = []
 
     def listen(self, wanted: bool) -> None:
         if wanted == (self._since is not None):
@@ -129,23 +128,27 @@ class Measurements:
         self._add(self._references[node], 1, began, seconds)
 
     def _compiled(self, compilation: Compilation) -> None:
-        graph, reason, began, ended = compilation
-        while self.compiles and self.compiles[-1].began >= began:
-            self.compiles.pop()  # a part of this one
-        name = graph.name if reason or graph.name == "recording" else "segment"
-        reason = reason.partition("\n")[0] or self._novelty(graph)
-        self.compiles.append(Compile(name, reason, place_of(Origin.here()), began, ended - began))
+        while self._compiles and self._compiles[-1][0].began >= compilation.began:
+            self._compiles.pop()  # a part of this one
+        self._compiles.append((compilation, place_of(Origin.here())))
 
-    def _novelty(self, graph: Graph) -> str:
-        """How a recording or a segment differs from the latest with the same operations."""
-        key, types = (graph.name, *(x.prim.name for x in graph.nodes)), [x.type for x in graph.inputs]
-        earlier, self._recordings[key] = self._recordings.get(key), types
-        if earlier is None:
-            return f"a new sequence of {len(graph.nodes)} operations"
-        for old, new in zip(earlier, types, strict=False):
-            if old != new:
-                return f"an input was {old} and is now {new}"
-        return "the same operations, with other numbers or other tensors kept"
+    def compiles(self) -> Iterator[Compile]:
+        latest: dict[tuple[str, ...], Graph] = {}
+        for (graph, reason, began, ended), place in self._compiles:
+            name = graph.name if reason or graph.name == "recording" else "segment"
+            key = (name, *(x.prim.name for x in graph.nodes))
+            yield Compile(name, reason.partition("\n")[0] or _novelty(graph, latest.get(key)), place, began, ended - began)
+            latest[key] = graph
+
+
+def _novelty(graph: Graph, earlier: Graph | None) -> str:
+    """How a recording or a segment differs from the latest with the same operations."""
+    if earlier is None:
+        return f"a new sequence of {len(graph.nodes)} operations"
+    for old, new in zip(earlier.inputs, graph.inputs, strict=False):
+        if old.type != new.type:
+            return f"an input was {old.type} and is now {new.type}"
+    return "the same operations, with other numbers or other tensors kept"
 
 
 def _computes(launch: KernelInfo) -> bool:

@@ -91,7 +91,7 @@ def _short(text: str, width: int) -> str:
 
 def summary(measurements: Measurements, most_rows: int | None = None) -> str:
     running = sum(kernel.seconds for kernel in measurements.kernels)
-    compiling = sum(x.seconds for x in measurements.compiles)
+    compiling = sum(x.seconds for x in measurements.compiles())
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
     def row(total: Total) -> list[str]:
@@ -100,7 +100,7 @@ def summary(measurements: Measurements, most_rows: int | None = None) -> str:
         return [*times, str(total.calls), rate, f"{total.bytes / 2**20:.2f}", *(_short(x, 48) for x in total.labels)]
 
     numbers = [">ms", ">share", ">calls", ">GFLOP/s", ">MiB"]
-    compiles = [[f"{x.seconds * 1e3:.0f}", x.name, _where(x.place), x.reason] for x in measurements.compiles]
+    compiles = [[f"{x.seconds * 1e3:.0f}", x.name, _where(x.place), x.reason] for x in measurements.compiles()]
     console = Console(file=(text := io.StringIO()), width=160, color_system=None)
     console.print(
         f"{measurements.seconds:.3f} s in all: {running:.3f} s in kernels, {compiling:.3f} s compiling, "
@@ -129,7 +129,7 @@ def trace(measurements: Measurements, metadata: dict[str, Any]) -> dict[str, Any
 
     for number, began, seconds in measurements.steps:
         add("steps", f"step {number}", began, seconds, {})
-    for x in measurements.compiles:
+    for x in measurements.compiles():
         add("compiler", x.name, x.began, x.seconds, {"reason": x.reason, "line": _where(x.place)})
     labels = {kernel: _labels(kernel) for kernel in measurements.kernels}
     for kernel, began, seconds in measurements.spans:
