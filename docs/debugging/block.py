@@ -1,4 +1,4 @@
-"""A residual block with a bug: two additions whose result is never returned."""
+"""A bug: two additions whose result is never returned."""
 
 import mindspore as ms
 from mindspore import nn, ops

@@ -43,7 +43,7 @@ def in_a_loop(x):
 @pytest.mark.parametrize(
     ("function", "values", "message"),
     [
-        (hidden_inf, [2.0, 0.0], r"An operation gave inf in 1 of the 2 .* first at \(1,\)"),
+        (hidden_inf, [2.0, 0.0], r"An operation gave inf in 1 of 2 elements, first at \(1,\)"),
         (hidden_inf, [np.nan, 1.0], "already held NaN"),
         (second_of_two, [-1.0, 3.0], "gave NaN .*from -1 to 3"),
         (ms.grad(norm), [0.0, 0.0], "gradient.* gave inf"),

@@ -49,6 +49,18 @@ def no_derivative(x):
     return ops.zeta(x + 1, x)  # here
 
 
+class Misshapen(nn.Cell):
+    def construct(self, x):
+        return x * 2
+
+    def bprop(self, x, out, dout):
+        return (ops.ones(7),)
+
+
+def bprop(x):
+    return Misshapen()(x)  # here
+
+
 def printed(function):
     with pytest.raises((ValueError, TypeError, LookupError, RuntimeError)) as caught:
         function(ops.ones((2, 3))).asnumpy()
@@ -59,7 +71,18 @@ def printed(function):
 @pytest.mark.parametrize("run", [lambda f: f, ms.jit], ids=["pynative", "compiled"])
 @pytest.mark.parametrize(
     "function",
-    [layer, kernel, label, assertion, custom, truth, ms.grad(layer), ms.grad(kernel), ms.grad(no_derivative)],
+    [
+        layer,
+        kernel,
+        label,
+        assertion,
+        custom,
+        truth,
+        ms.grad(layer),
+        ms.grad(kernel),
+        ms.grad(no_derivative),
+        ms.grad(bprop),
+    ],
 )
 def test_the_line_is_shown_once_and_our_frames_not_at_all(run, function, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -65,5 +65,5 @@ class Failure:
         ]
         with contextlib.suppress(OSError):  # the error matters more than the file
             write(path, render(self._graph, ending=marked))
-            if len(error.args) == 1 and isinstance(error.args[0], str):
+            if error.args == (str(error),):
                 error.args = (f"{error.args[0]}\nThe graph up to this operation is in {os.path.abspath(path)}.",)

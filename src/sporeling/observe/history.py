@@ -96,7 +96,7 @@ class History:
     def segment(self, executable: Executable) -> None:
         """Kernels are numbered as in `describe`, and on through the later segments."""
         for kernel in getattr(executable, "kernels", ()):
-            members = [self._key(node) for node in kernel.nodes]
+            members = [(*self._key(node), _short(node)) for node in kernel.nodes]
             self._kernels.append({"name": kernel.name, "members": members, "bytes": kernel.bytes})
         if self._is_complete:
             self._write()

@@ -65,11 +65,12 @@ class _Check(Primitive):
         subject = "The gradient of an operation" if is_gradient else "An operation"
         if is_gradient and any(x.origin.scope != origin.scope for x in self.call.nodes):
             subject = "An operation or its gradient"  # nothing but the gradient uses the result
-        first = f", first at {tuple(map(int, np.argwhere(bad)[0]))}" if bad.ndim else ""
+        extent = f" in {bad.sum()} of {bad.size} elements, first at {tuple(map(int, np.argwhere(bad)[0]))}"
         given = [x for x in self.call.inputs if x.dtype.is_inexact]
         lines = [
-            f"{subject} gave {word} in {bad.sum()} of the {bad.size} elements of its {self.node.type}{first}.",
-            f"It computes '{names or self.node.prim.name}'." + " An operand already held NaN." * is_inherited,
+            f"{subject} gave {word}{extent if bad.ndim else ''}.",
+            f"It computes '{names or self.node.prim.name}' -> {self.node.type}."
+            + " An operand already held NaN." * is_inherited,
             *(
                 f"  operand {x.type}: {_range_of(array)}"
                 for x, array in zip(given, operands, strict=True)
@@ -80,6 +81,8 @@ class _Check(Primitive):
 
 
 def _range_of(array: Array) -> str:
+    if array.size == 1:
+        return f"{array.item():.6g}"
     known = array[~np.isnan(array)]
     parts = [f"from {known.min().item():.6g} to {known.max().item():.6g}"] if known.size else []
     return ", ".join(parts + [f"{array.size - known.size} NaN"] * (known.size < array.size)) or "empty"

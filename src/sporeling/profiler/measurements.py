@@ -137,7 +137,9 @@ class Measurements:
         for (graph, reason, began, ended), place in self._compiles:
             name = graph.name if reason or graph.name == "recording" else "segment"
             key = (name, *(x.prim.name for x in graph.nodes))
-            yield Compile(name, reason.partition("\n")[0] or _novelty(graph, latest.get(key)), place, began, ended - began)
+            yield Compile(
+                name, reason.partition("\n")[0] or _novelty(graph, latest.get(key)), place, began, ended - began
+            )
             latest[key] = graph
 
 

@@ -69,7 +69,9 @@ def by_line(measurements: Measurements) -> list[Total]:
     for kernel in measurements.kernels:
         for place, share in [(place_of(x.origin), share) for x, share in kernel.shares()] or [(None, 1.0)]:
             if (key := (place.file, place.line) if place else None) not in totals:
-                totals[key] = Total((_where(place), place.source if place else "(no line of the program)"))
+                totals[key] = Total(
+                    (_where(place), place.source if place else "(no line: copies of weights and results)")
+                )
             totals[key].add(kernel, share)
     return _longest_first(totals.values())
 

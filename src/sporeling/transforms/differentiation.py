@@ -31,6 +31,13 @@ class Interception(NamedTuple):
     def serial(self) -> int:
         return max(node.serial for node in self.results)
 
+    def apply(self, douts: list[Tensor]) -> Sequence[Tensor | None]:
+        try:
+            return self.rule(douts)
+        except Exception as error:  # the forward call is no longer on the stack
+            error.add_note(f"This happened in the gradient of:\n{self.results[0].origin.render()}")
+            raise
+
 
 _innermost: ContextVar[Differentiation | None] = ContextVar("innermost", default=None)
 
@@ -108,7 +115,7 @@ class Differentiation:
             if not found.keys().isdisjoint(interception.results):
                 douts = [found[x] if x in found else _zeros_like(*tensors_for([x])) for x in interception.results]
                 found = {x: part for x, part in found.items() if x not in interception.results}
-                given = list(zip(interception.targets, interception.rule(douts), strict=True))
+                given = list(zip(interception.targets, interception.apply(douts), strict=True))
             pending = [(x, part) for x, part in (*found.items(), *given) if part is not None]
             outputs, seeds = ends, parts = tensors_for(x for x, _ in pending), [part for _, part in pending]
         return ends, parts, settled

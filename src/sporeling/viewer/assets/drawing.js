@@ -111,7 +111,7 @@ function draw(level, left, top, actions, drawn) {
     const made = element("g", { class: `item ${style}${isDead ? " dead" : ""}`, transform },
       element("g", { class: "face", onclick },
         element("rect", { width, height, rx: inside ? 10 : 7 }),
-        text(inside ? PADDING : width / 2, inside ? 20 : 18, "label", sign + clipped(item.label, 28), note && element("tspan", {}, ` ${note}`)),
+        text(width / 2, inside ? 20 : 18, "label", sign + clipped(item.label, 28), note && element("tspan", {}, ` ${note}`)),
         !inside && text(width / 2, 33, "detail", box.detail)));
     if (box.kernels?.length) {
       const label = `k${box.kernels[0]}${box.kernels.length > 1 ? "+" : ""}`, size = label.length * 6 + 10;

@@ -113,13 +113,14 @@ class Compilation {
 
   // What runs each operation of the last stage.
   *endings() {
-    const uses = this.kernels.flatMap(({ members }, kernel) => members.map(([site, name]) => ({ site, name, kernel })));
-    const byOperation = groupBy(uses, (use) => `${use.site},${use.name}`), bySite = groupBy(uses, (use) => use.site);
+    const uses = this.kernels.flatMap(({ members }, kernel) => members.map((member) => ({ member, kernel })));
+    const [byType, byName, bySite] = [3, 2, 1].map((parts) => groupBy(uses, (use) => String(use.member.slice(0, parts))));
     const hosted = new Set(this.hosted.map(String));
-    for (const [key, nodes] of groupBy(this.graphAt(this.last).operations, (node) => `${node.site.id},${node.name}`)) {
-      const { site, name, kind } = nodes[0], fate = { site, name, stage: this.last, count: 1 };
-      // The back end may have rewritten it, and then only its site is known.
-      const found = byOperation.get(key) ?? (kind === "view" || hosted.has(key) ? [] : bySite.get(site.id) ?? []);
+    for (const [typed, nodes] of groupBy(this.graphAt(this.last).operations, (x) => `${x.site.id},${x.name},${x.type}`)) {
+      const { site, name, kind } = nodes[0], key = `${site.id},${name}`, fate = { site, name, stage: this.last, count: 1 };
+      // The back end may have reshaped or rewritten it, and then less is known.
+      const isComputed = kind !== "view" && !hosted.has(key);
+      const found = byType.get(typed) ?? (isComputed ? byName.get(key) ?? bySite.get(String(site.id)) ?? [] : []);
       const kernels = [...new Set(found.map((use) => use.kernel))];
       for (const [k, node] of nodes.entries()) {
         node.kernels = nodes.length > 1 && found.length === nodes.length ? [found[k].kernel] : kernels;
