@@ -91,7 +91,9 @@ def test_each_recompilation_has_its_reason():
         net.how = "down"
         net(ops.ones(3), True)
         ms.jit(lambda x: x.asnumpy())(ops.ones(2))
-    first, shape, flag, attribute, refused = [x.reason for x in profiler.measurements.compiles() if x.name != "recording"]
+    first, shape, flag, attribute, refused = [
+        x.reason for x in profiler.measurements.compiles() if x.name != "recording"
+    ]
     assert first == "first call"
     assert shape == "argument 1 was <Tensor[Float32], (2)> and is now <Tensor[Float32], (3)>"
     assert flag == "argument 2 was False and is now True"

@@ -63,7 +63,7 @@ class Profiler:
         start_profile: bool = True,
         activities: Iterable[ProfilerActivity] | None = None,
         schedule: schedule | None = None,
-        on_trace_ready: Callable[[Self], object] | None = None,
+        on_trace_ready: Callable[[Profiler], object] | None = None,
         **hints: Any,
     ) -> None:
         name = type(self).__name__
