@@ -75,8 +75,6 @@ def printed(function):
         layer,
         kernel,
         label,
-        assertion,
-        custom,
         truth,
         ms.grad(layer),
         ms.grad(kernel),
