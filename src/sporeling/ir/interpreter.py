@@ -33,6 +33,9 @@ def evaluate(node: Node, operands: Sequence[Any], sizes: dict[Symbol, int]) -> A
         value = (node.prim.bind(sizes) if sizes else node.prim).reference(*operands)
     except (IndexError, ValueError) as error:
         raise node.origin.locate(error) from None
+    except Exception as error:  # from an effect, or from the user's own operator
+        node.origin.locate(error)
+        raise
     for timer in node_timers if began else ():
         timer(node, operands, value, began)
     if not node.type.is_static:

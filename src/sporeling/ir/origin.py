@@ -80,8 +80,11 @@ class Origin(NamedTuple):
 
     def locate(self, error: _Error) -> _Error:
         """Add this origin to the error's message, once. In the message, because programs log `str(error)`."""
-        if self.stack and not hasattr(error, "origin") and len(error.args) == 1 and isinstance(error.args[0], str):
-            error.args = (f"{error.args[0]}\n{self.render()}",)
+        if self.stack and not hasattr(error, "origin"):
+            if error.args == (str(error),):
+                error.args = (f"{error}\n{self.render()}",)
+            else:  # its arguments are data, like the key of a KeyError
+                error.add_note(self.render())
             error.origin = self  # type: ignore[attr-defined]
         return error
 
