@@ -112,13 +112,14 @@ def _worker() -> str:
 
 
 def _driver() -> str:
-    """Runs launches from `start`. Returns where it stopped, or the complement of a launch that failed."""
+    """Runs the launches from `start` to `end`. Returns where it stopped, or the complement of a launch that failed."""
     code = Code()
     shared, bases = _argument(code, "shared"), _argument(code, "bases")
-    position, credit = Variable(Value(code, "%start", int64, 1)), Variable(code.index(_POLL_WORK))
+    start, end = (Value(code, name, int64, 1) for name in ("%start", "%end"))
+    position, credit = Variable(start), Variable(code.index(_POLL_WORK))
     _store(shared + _BASES, code.emit(int64, 1, "ptrtoint ptr %bases to i64"))
     with code.forever():
-        with code.when((position.value >= Value(code, "%end", int64, 1)) | (credit.value < 0)):
+        with code.when((position.value < start) | (position.value >= end) | (credit.value < 0)):
             code.finish(position.value)
         launch = _argument(code, "table") + position.value * len(FIELDS)
         tasks = (launch + _TASKS).load()
