@@ -75,6 +75,8 @@ def printed(function):
         layer,
         kernel,
         label,
+        assertion,
+        custom,
         truth,
         ms.grad(layer),
         ms.grad(kernel),

@@ -61,6 +61,20 @@ def test_a_convolution_and_its_gradients_count_once_each(mode, size):
     assert flops == pytest.approx(3 * 2 * x.size * 32 * size**2, rel=0.02)
 
 
+def test_each_trip_of_a_compiled_loop_counts():
+    @ms.jit(fullgraph=True)
+    def power(x, n):
+        while n > 0:
+            x = x @ x
+            n -= 1
+        return x
+
+    x = ops.eye(16)
+    with ms.Profiler() as profiler:
+        power(x, ms.Tensor(5))
+    assert line_of(profiler, "x @ x").flops == pytest.approx(5 * 2 * 16**3)
+
+
 def test_each_recompilation_has_its_reason():
     class Scaled(nn.Cell):
         def __init__(self):
