@@ -20,7 +20,8 @@ def stem_of(file_name: StrPath, suffix: str) -> Path:
 
 
 def _refuse_options(caller: str, options: dict[str, Any]) -> None:
-    if given := [name for name, value in options.items() if value not in (None, False) and not name.endswith("_mode")]:
+    names = options.keys() - {"enc_mode", "dec_mode"}  # which mean nothing without a key
+    if given := sorted(name for name in names if options[name] is not None and options[name] is not False):
         raise ValueError(f"For '{caller}', '{given[0]}' is not supported.")
 
 
