@@ -15,7 +15,7 @@ from sporeling.runtime.cpu.matmul import Product, panels_of
 from sporeling.runtime.cpu.producer import Operation
 from sporeling.runtime.cpu.schedule import Schedule
 from sporeling.runtime.cpu.tile import choose_tile
-from sporeling.runtime.cpu.views import Order, View, channels_last, extent, pixel_axes
+from sporeling.runtime.cpu.views import Order, View, channels_last, pixel_axes
 
 _MOST_SPLITS, _SHORTEST_SPLIT, _LARGEST_SPLIT_RESULT = 8, 256, 1 << 16
 
@@ -43,7 +43,7 @@ def _contract(schedule: Schedule, node: Node, a: View, b: View, batch: int, layo
         return schedule.combined(_contract(schedule, partial, a, b, batch + 1, shifted))
     row_axes = a.axes(range(batch, first))
     tile = choose_tile(row_axes, b.shape[-1], a.dtype)
-    panels = panels_of(schedule, b, batch, tile, extent(row_axes))
+    panels = panels_of(schedule, b, batch, tile)
     part = Product(a, panels, batch, b.shape[-1], tile, in_groups).part()
     return schedule.produce(Operation(node, View.new(node.dtype, node.shape, order), [a, panels], rows, column, [part]))
 
@@ -185,7 +185,7 @@ def conv_transpose(schedule: Schedule, node: Node, response: View, filters: View
     rows = windows([phases[0] for phases in by_axis]).axes(range(1, rank))
     tile = choose_tile(rows, columns, node.dtype)
     b = filters.split(0, groups, filters.shape[0] // groups).transposed([0, *range(3, rank + 1), 1, 2])
-    panels, parts = panels_of(schedule, b, 1, tile, extent(rows)), []
+    panels, parts = panels_of(schedule, b, 1, tile), []
     for phases in map(list, itertools.product(*by_axis)):
         these = panels
         for axis, phase in enumerate(phases, 2):
