@@ -18,7 +18,7 @@ from sporeling.ir import Graph
 from sporeling.runtime.backend import Executable, Interrupted, Ownership
 from sporeling.tensor import Buffer, Tensor, active
 
-_buffer, _type, _lease, _aliases = map(operator.attrgetter, ("_buffer", "_type", "lease", "_aliases"))
+_type, _aliases = map(operator.attrgetter, ("_type", "_aliases"))
 
 
 class Stopped(Exception):
@@ -31,9 +31,10 @@ def _may_fail(graph: Graph) -> bool:
 
 def buffers_of(tensors: Sequence[Tensor]) -> list[Buffer]:
     """The values, in memory that NumPy cannot write to."""
-    buffers: list[Buffer] = list(map(_buffer, tensors))
-    if not all(buffers) or any(map(_lease, buffers)):
-        buffers = [(x._buffer or active.tape.read(x)).snapshot() for x in tensors]
+    buffers = []
+    for tensor in tensors:
+        buffer = tensor._buffer or active.tape.read(tensor)
+        buffers.append(buffer if buffer.lease is None else buffer.snapshot())
     return buffers
 
 

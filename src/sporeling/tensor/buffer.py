@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import array
+import math
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -30,10 +32,10 @@ class Buffer:
 
     @staticmethod
     def empty(type: Abstract) -> Buffer:
-        size = type.nbytes
+        size = math.prod(type.shape) * type.dtype.itemsize
         if size < _WORTH_ALIGNING:
-            array = np.empty(type.shape, type.dtype.numpy)
-            return Buffer(array, type, array.ctypes.data)
+            small = array.array("b", bytes(size or 1))  # NumPy takes a microsecond to tell an array's address
+            return Buffer(np.ndarray(type.shape, type.dtype.numpy, small), type, small.buffer_info()[0])
         memory = np.empty(size + ALIGNMENT, np.uint8)
         address = memory.ctypes.data
         skip = -address % ALIGNMENT

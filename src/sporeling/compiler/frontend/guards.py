@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import operator
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from types import CellType
@@ -11,8 +10,6 @@ from typing import Any, NamedTuple
 
 from sporeling.compiler.frontend.reach import Reach, is_used
 from sporeling.compiler.state import ABSENT, CACHES, Changes, Snapshot, contents, differences
-
-_cell_contents = operator.attrgetter("cell_contents")
 
 
 class Slot(NamedTuple):
@@ -57,30 +54,32 @@ class Guards:
         self._flatten()
 
     def _flatten(self) -> None:
-        """Lay the polled slots out in columns, so that `map` compares them without running any Python."""
-        self._holders: list[Any] = []
-        self._keys: list[Any] = []
-        self._cells: list[CellType] = []
-        self._sized: list[Any] = []
+        """List what to compare, so that a call that finds nothing changed does little."""
+        self._items: list[tuple[Any, Any, Any]] = []
+        self._cells: list[tuple[CellType, Any]] = []
+        self._sizes: list[tuple[Any, int]] = []
         self._others: list[Snapshot] = []
-        values, cell_values, self._sizes = [], [], []
         for snapshot in self._polled:
             holder, saved = snapshot.holder, snapshot.saved
             keys = [key for key in saved if snapshot.keys is None or key in snapshot.keys]
             keys = [key for key in keys if (id(holder), key) not in self._free]
             if type(holder) is CellType and saved:
-                self._cells += [holder] * len(keys)
-                cell_values += [saved[key] for key in keys]
+                self._cells += [(holder, saved[key]) for key in keys]
             elif type(holder) in (dict, list) or isinstance(holder, type):
                 view = vars(holder) if isinstance(holder, type) else holder
-                self._holders += [view] * len(keys)
-                self._keys += keys
-                values += [saved[key] for key in keys]
-                self._sized.append(view)
-                self._sizes.append(len(view))
+                self._items += [(view, key, saved[key]) for key in keys]
+                self._sizes.append((view, len(view)))
             else:
                 self._others.append(snapshot)
-        self._values = values + cell_values
+
+    def _are_identical(self) -> bool:
+        for holder, size in self._sizes:
+            if len(holder) != size:
+                return False
+        for holder, key, value in self._items:
+            if holder[key] is not value:
+                return False
+        return not self._cells or all(cell.cell_contents is value for cell, value in self._cells)
 
     def hold(self) -> bool:
         if self._count != Changes.count:
@@ -90,17 +89,13 @@ class Guards:
                 return False
             self._count = count
         try:
-            if list(map(len, self._sized)) == self._sizes:
-                now = itertools.chain(
-                    map(operator.getitem, self._holders, self._keys), map(_cell_contents, self._cells)
-                )
-                if all(map(operator.is_, now, self._values)):
-                    return not self._others or not any(self._changed(self._others))
+            if self._are_identical():
+                return not self._others or not any(self._changed(self._others))
         except (LookupError, ValueError):
             pass
         if any(self._changed(self._polled)):
             return False
-        self._sizes = list(map(len, self._sized))  # what came or went does not matter
+        self._sizes = [(holder, len(holder)) for holder, _ in self._sizes]  # what came or went does not matter
         return True
 
     def changed(self) -> list[Slot]:

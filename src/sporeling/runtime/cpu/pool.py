@@ -26,6 +26,9 @@ from sporeling.runtime.cpu.vector import Code, Index, Pointer, Value, Variable, 
 # A launch, in a program's table.
 FIELDS = _FUNCTION, _OPERANDS, _TASKS, _POLL_COST = range(4)
 
+# A call's record starts with these, and goes on with the addresses that the operands are relative to.
+HEADER = POSITION, END, _TABLE, _SHARED, _SCRATCH = range(5)
+
 # The shared words, with those that different threads write on different cache lines.
 _LINE = 16
 _LAUNCH, _BASES, _DONE, _RUNNING, _CLAIMS = 0, 1, _LINE, 2 * _LINE, 3 * _LINE
@@ -54,9 +57,9 @@ def _as_pointer(address: Value) -> Pointer:
     return Pointer(address.code, address.code.assign(f"inttoptr {address} to ptr"), int64)
 
 
-def _call(launch: Pointer, bases: Pointer, task: Index) -> Value:
+def _call(launch: Pointer, bases: Pointer, task: Index, scratch: Pointer) -> Value:
     code, (function, operands) = launch.code, (_as_pointer((launch + k).load()) for k in (_FUNCTION, _OPERANDS))
-    arguments = f"ptr {operands.name}, ptr {bases.name}, {code.index(task)}, ptr %scratch"
+    arguments = f"ptr {operands.name}, ptr {bases.name}, {code.index(task)}, ptr {scratch.name}"
     return code.emit(int64, 1, f"call i64 {function.name}({arguments})")
 
 
@@ -65,9 +68,9 @@ def _has_tasks(claim: Value) -> Value:
     return (claim & 0xFFFFFFFF) < (claim >> 32)
 
 
-def _serve(code: Code, thread: Index, ranges: Index) -> None:
+def _serve(shared: Pointer, scratch: Pointer, thread: Index, ranges: Index) -> None:
     """Run tasks from `ranges` ranges, starting with the thread's own."""
-    shared, done = _argument(code, "shared"), Variable(code.index(0))
+    code, done = shared.code, Variable(shared.code.index(0))
     for k in code.range(0, ranges):
         word = shared + _CLAIMS + code.index(thread + k) % thread_count() * _LINE
         with code.forever() as finished:
@@ -77,7 +80,7 @@ def _serve(code: Code, thread: Index, ranges: Index) -> None:
                 code.jump(finished)
             # Read only now: the launch cannot change while this task is not done.
             launch, bases = (_as_pointer(_load(shared + k)) for k in (_LAUNCH, _BASES))
-            _call(launch, bases, claim & 0xFFFFFFFF)
+            _call(launch, bases, claim & 0xFFFFFFFF, scratch)
             done.value += 1
     with code.when(done.value > 0):
         _add(shared + _DONE, done.value)
@@ -107,26 +110,33 @@ def _worker() -> str:
             with code.when(spins > _IDLE_SPINS), code.when(_load(shared + _RUNNING).equals(0)):
                 _store(_argument(code, "awake") + thread, 0)
                 code.finish(0)
-        _serve(code, thread, min(thread_count(), 4))
+        _serve(shared, _argument(code, "scratch"), thread, min(thread_count(), 4))
     return code.text("ptr %shared, ptr %scratch, ptr %awake, i64 %thread")
 
 
 def _driver() -> str:
-    """Runs the launches from `start` to `end`. Returns where it stopped, or the complement of a launch that failed."""
+    """Runs a record's launches up to its end, and leaves its position at the next, or the complement of one that failed."""
     code = Code()
-    shared, bases = _argument(code, "shared"), _argument(code, "bases")
-    start, end = (Value(code, name, int64, 1) for name in ("%start", "%end"))
+    bases = _argument(code, "record")
+    start, end = (bases + POSITION).load(), (bases + END).load()
+    table, shared, scratch = (_as_pointer((bases + k).load()) for k in (_TABLE, _SHARED, _SCRATCH))
     position, credit = Variable(start), Variable(code.index(_POLL_WORK))
-    _store(shared + _BASES, code.emit(int64, 1, "ptrtoint ptr %bases to i64"))
+
+    def stop(where: Value) -> None:
+        (bases + POSITION).store(where)
+        _store(shared + _RUNNING, 0)
+        code.finish(0)
+
+    _store(shared + _BASES, code.emit(int64, 1, f"ptrtoint ptr {bases.name} to i64"))
     with code.forever():
         with code.when((position.value < start) | (position.value >= end) | (credit.value < 0)):
-            code.finish(position.value)
-        launch = _argument(code, "table") + position.value * len(FIELDS)
+            stop(position.value)
+        launch = table + position.value * len(FIELDS)
         tasks = (launch + _TASKS).load()
         with code.when(tasks.equals(1)):
-            skip = _call(launch, bases, 0)
+            skip = _call(launch, bases, 0, scratch)
             with code.when(skip.equals(FAILED)):
-                code.finish(~position.value)
+                stop(~position.value)
             position.value += skip
             credit.value -= (launch + _POLL_COST).load()
         with code.when(tasks > 1):
@@ -135,32 +145,39 @@ def _driver() -> str:
             ranges = least(tasks, thread_count())
             for k in code.range(0, ranges):
                 _store(shared + _CLAIMS + k * _LINE, ((tasks * (k + 1) // ranges) << 32) | (tasks * k // ranges))
-            _serve(code, 0, ranges)
+            _serve(shared, scratch, 0, ranges)
             with _spinning(code) as (leave, _), code.when(_load(shared + _DONE).equals(tasks)):
                 code.jump(leave)
         position.value += 1
-    return code.text("ptr %shared, ptr %scratch, ptr %table, ptr %bases, i64 %start, i64 %end")
+    return code.text("ptr %record")
 
 
 class Pool:
     def __init__(self) -> None:
         self._functions = linker.link(["declare i32 @sched_yield()\n" + text for text in (_driver(), _worker())])
         self._functions[0].library._dispose = lambda: None  # a worker may be inside when Python exits
-        drive, self._work = (
-            ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * count)(function.address)
-            for function, count in zip(self._functions, (6, 4), strict=True)
+        self.drive, self._work = (
+            ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * count)(function.address)
+            for function, count in zip(self._functions, (1, 4), strict=True)
         )
         self._memory = np.zeros(thread_count() * SCRATCH_BYTES + 8 * (_CLAIMS + (thread_count() + 1) * _LINE), np.uint8)
         skip = -self._memory.ctypes.data % (8 * _LINE)
         self._scratch = self._memory.ctypes.data + skip
         self._shared = self._memory.data[skip + thread_count() * SCRATCH_BYTES :][: 8 * _CLAIMS].cast("q")
         self._shared_address = self._scratch + thread_count() * SCRATCH_BYTES
+        self._forget_workers()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._forget_workers)
+
+    def _forget_workers(self) -> None:
         self._awake = array.array("q", [1] + [0] * (thread_count() - 1))
         self._bells: dict[int, queue.SimpleQueue[None]] = {}
-        self.drive = functools.partial(drive, self._shared_address, self._scratch)
+
+    def header(self, table: int, launches: int) -> list[int]:
+        return [0, launches, table, self._shared_address, self._scratch]
 
     def rouse(self) -> None:
-        """Keep the workers spinning until `rest`."""
+        """Keep the workers spinning until the driver next stops."""
         self._shared[_RUNNING] = 1
         while 0 in self._awake:
             thread = self._awake.index(0)
@@ -169,9 +186,6 @@ class Pool:
                 self._bells[thread] = queue.SimpleQueue()
                 threading.Thread(target=self._attend, args=(thread,), name=f"sporeling-{thread}", daemon=True).start()
             self._bells[thread].put(None)
-
-    def rest(self) -> None:
-        self._shared[_RUNNING] = 0
 
     def _attend(self, thread: int) -> None:
         while True:
@@ -182,5 +196,3 @@ class Pool:
 
 
 shared_pool = functools.cache(Pool)
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=shared_pool.cache_clear)  # the child has none of the workers

@@ -23,6 +23,14 @@ from sporeling.tensor import Buffer
 # Programs run one at a time, so one arena serves them all. It is taken out while in use, since a signal handler may
 # run a program in the middle of another.
 _arenas: list[Buffer] = []
+_ARENA = len(pool.HEADER)
+
+
+def _take_arena(size: int) -> Buffer:
+    if _arenas and _arenas[0].array.size >= size:
+        return _arenas.pop()
+    _arenas.clear()
+    return Buffer.empty(Abstract((size,), uint8))
 
 
 def _type_of(view: View) -> Abstract:
@@ -52,16 +60,17 @@ class Program:
         reused = memory.reuse_arguments(lifetimes, results, spare)
         fresh = [slot for slot in results if slot not in reused]
 
-        # The entries of `bases`: the buffers of one call, then the arena, the constants and the loops' windows.
-        bases = {slot: k for k, slot in enumerate([*given, *(x.slot for x in schedule.derivations), *fresh])}
-        arena = len(bases)
+        # A call's record: the header, the arena, the constants, the loops' windows, and the buffers of that call.
         self._constants = {slot: Buffer.copy_of(slot.data) for slot in lifetimes.first if slot.data is not None}
         windows = [slot for slot in lifetimes.first if slot.parent]
-        bases.update((slot, k) for k, slot in enumerate([*self._constants, *windows], arena + 1))
+        passed = [*given, *(x.slot for x in schedule.derivations), *fresh]
+        bases = {slot: k for k, slot in enumerate([*self._constants, *windows, *passed], _ARENA + 1)}
         bases.update((slot, bases[argument]) for slot, argument in reused.items())
         offsets, self.arena_bytes = memory.plan_arena(lifetimes, bases)
         self.unshared_bytes = sum(slot.nbytes for slot in offsets)
-        places = {slot: (base, 0) for slot, base in bases.items()} | {slot: (arena, at) for slot, at in offsets.items()}
+        places = {slot: (base, 0) for slot, base in bases.items()} | {
+            slot: (_ARENA, at) for slot, at in offsets.items()
+        }
 
         self._functions = linker.link([launch.source for launch in launches])
         pairs = [(places[slot][0], places[slot][1] + skip) for launch in launches for slot, skip in launch.operands]
@@ -69,10 +78,11 @@ class Program:
         starts = self._operands.ctypes.data + 16 * np.cumsum([0, *(len(launch.operands) for launch in launches)])
         rows = zip(self._functions, starts, launches, strict=False)
         self._table = np.array([(f.address, start, x.tasks, x.poll_cost) for f, start, x in rows], np.int64)
-        self._table_address, self._length = self._table.ctypes.data, len(launches)
         self._is_parallel = any(launch.tasks > 1 for launch in launches)
 
-        self._fixed_bases = [buffer.address for buffer in self._constants.values()] + [0] * len(windows)
+        self._pool, constants = pool.shared_pool(), [buffer.address for buffer in self._constants.values()]
+        header = self._pool.header(self._table.ctypes.data, len(launches))
+        self._record = array.array("q", [*header, 0, *constants, *[0] * len(windows)])
         self._derived = [
             (
                 given[x.source.slot],
@@ -82,7 +92,7 @@ class Program:
         ]
         self._fresh_types = [results[slot] for slot in fresh]
         self._overwritten = [given[slot] for slot in reused.values()]
-        self._results = [bases[view.slot] for view in outputs]
+        self._results = [bases[view.slot] - len(self._record) for view in outputs]
         self._checks = {k: (*x.check, places[x.check[1].slot]) for k, x in enumerate(launches) if x.check}
         self.kernels = [launch.info for launch in launches]
 
@@ -91,41 +101,45 @@ class Program:
         for position, deriver in self._derived:
             kept = buffers[position].derived
             buffers.append((kept and kept.get(deriver)) or _derive(buffers[position], deriver))
-        buffers += map(Buffer.empty, self._fresh_types)
-        results = [buffers[k] for k in self._results]
+        for type in self._fresh_types:
+            buffers.append(Buffer.empty(type))
         for position in self._overwritten:
             buffers[position].derived = None
-        arena = _arenas.pop() if _arenas else None
-        if arena is None or arena.array.size < self.arena_bytes:
-            arena = None  # freed first
-            arena = Buffer.empty(Abstract((self.arena_bytes,), uint8))
-        bases = array.array("q", [*[buffer.address for buffer in buffers], arena.address, *self._fixed_bases])
-        threads, stops = pool.shared_pool(), [0]
+        record, arena, results = self._record[:], None, []
+        for buffer in buffers:
+            record.append(buffer.address)
+        for position in self._results:
+            results.append(buffers[position])
+        if self.arena_bytes:
+            record[_ARENA] = (arena := _take_arena(self.arena_bytes)).address
         try:
-            if self._is_parallel:
-                threads.rouse()
-            self._run(threads, bases, stops)
-            if stops[-1] < 0:
-                self._raise_failure(~stops[-1], bases)
+            if kernel_timers:
+                self._run_timed(record)
+            while 0 <= record[pool.POSITION] < record[pool.END]:  # a long loop comes back, for signals to be handled
+                if self._is_parallel:
+                    self._pool.rouse()
+                self._pool.drive(record.buffer_info()[0])
+            if record[pool.POSITION] < 0:
+                self._raise_failure(~record[pool.POSITION], record)
         except KeyboardInterrupt:
-            if stops[-1] == self._length:
+            if record[pool.POSITION] == len(self.kernels):
                 raise Interrupted(results) from None
             raise
         finally:
-            threads.rest()
-            _arenas[:] = [arena]
+            if arena:
+                _arenas[:] = [arena]
         return results
 
-    def _run(self, threads: pool.Pool, bases: array.array[int], stops: list[int]) -> None:
-        """`stops[-1]` is always how far the program has come: C stores it, before any signal handler can run."""
-        seconds, runs = ([0.0] * self._length, [0] * self._length) if kernel_timers else ([], [])
-        while 0 <= (start := stops[-1]) < self._length:
-            end, began = start + 1 if seconds else self._length, time.perf_counter()
-            stops.extend(map(threads.drive, [self._table_address], [bases.buffer_info()[0]], [start], [end]))
-            del stops[:-1]
-            if seconds:
-                seconds[start] += time.perf_counter() - began
-                runs[start] += 1
+    def _run_timed(self, record: array.array[int]) -> None:
+        seconds, runs = [0.0] * len(self.kernels), [0] * len(self.kernels)
+        while 0 <= (position := record[pool.POSITION]) < len(self.kernels):
+            record[pool.END] = position + 1
+            if self._is_parallel:
+                self._pool.rouse()
+            began = time.perf_counter()
+            self._pool.drive(record.buffer_info()[0])
+            seconds[position] += time.perf_counter() - began
+            runs[position] += 1
         for timer in kernel_timers:
             timer(self.kernels, seconds, runs)
 
