@@ -1,5 +1,4 @@
 import pytest
-
 from sporeling.communication.management import get_group_size, get_rank, init, release
 
 

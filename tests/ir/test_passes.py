@@ -5,7 +5,7 @@ import pytest
 
 from sporeling import primitives as p
 from sporeling.compiler.passes.expand import expand
-from sporeling.compiler.passes.prune import prune_records
+from sporeling.compiler.passes.prune import prune
 from sporeling.compiler.passes.simplify import simplify
 from sporeling.ir import Abstract, Constant, Graph, Interpreter, dtypes, verify
 
@@ -78,7 +78,7 @@ def test_a_loop_keeps_only_the_records_that_are_read():
 
     arrays = np.ones(4, np.float32), np.arange(8, dtype=np.float32).reshape(2, 4)
     graph = Graph.trace(run, map(Abstract.of, arrays))
-    pruned = prune_records(graph)
+    pruned = prune(graph)
     verify(pruned)
     assert len(pruned.nodes[0].prim.body.outputs) == 2
     np.testing.assert_array_equal(Interpreter(pruned)(*arrays), Interpreter(graph)(*arrays))

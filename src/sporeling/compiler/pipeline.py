@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from sporeling.compiler.dumps import Dump
-from sporeling.compiler.liveness import prune_control
 from sporeling.compiler.passes import PASSES
-from sporeling.compiler.passes.prune import prune_records
+from sporeling.compiler.passes.prune import prune
 from sporeling.ir import Graph, verify
 from sporeling.observe.compilations import Watched
 from sporeling.observe.numerics import run_checked
@@ -17,7 +16,7 @@ from sporeling.tensor import Buffer
 
 
 def optimize(graph: Graph, dump: Dump | None = None) -> Graph:
-    for name, run in {"prune_control": prune_control, **PASSES}.items():
+    for name, run in PASSES.items():
         graph = dump.history.run_pass(name, run, graph) if dump else run(graph)
         if dump:
             dump.after_pass(name, graph)
@@ -43,4 +42,4 @@ def compile_graph(graph: Graph, ownership: Ownership, dump: Dump | None = None) 
 
 def run_with_checks(graph: Graph, arguments: Sequence[Buffer]) -> list[Buffer]:
     """What takes the place of the compiled graph while `check_numerics` is set."""
-    return run_checked(prune_records(prune_control(graph)), arguments)
+    return run_checked(prune(graph), arguments)

@@ -18,8 +18,7 @@ from sporeling.compiler.frontend.numbers import Number
 from sporeling.compiler.frontend.specialise import Staged, specialise
 from sporeling.compiler.frontend.tracer import Plan, Tracer, current
 from sporeling.compiler.frontend.variability import mutable_numbers
-from sporeling.compiler.liveness import prune_control
-from sporeling.compiler.passes.prune import prune_records
+from sporeling.compiler.passes.prune import prune
 from sporeling.compiler.passes.simplify import broadcast_last, drop_neutral_operations, fold_constants, merge_views
 from sporeling.compiler.state import Sealed
 from sporeling.context import STRICT, settings
@@ -289,4 +288,4 @@ def stage(net: Any, inputs: tuple[Any, ...]) -> Exported:
     name = getattr(net, "__name__", type(net).__name__)
     graph = Graph([*given, *(x.input for x in weights.values()), *keys], outputs, name)
     values = {name: capture.tensor._array() for name, capture in weights.items()}
-    return Exported(_tidy(prune_records(prune_control(graph))), _arguments(entry, call), values, written, entry.result)
+    return Exported(_tidy(prune(graph)), _arguments(entry, call), values, written, entry.result)

@@ -34,7 +34,7 @@ class Kind(enum.Enum):
     WINDOW = enum.auto()
     COMPOSITE = enum.auto()  # stays whole until a late pass expands it
     CONTROL = enum.auto()  # regions, and the tuples that they return
-    OPAQUE = enum.auto()  # runs on the host, through its reference
+    OPAQUE = enum.auto()  # nothing fuses with it; most run on the host, through their reference
 
 
 @dataclass(frozen=True)

@@ -31,16 +31,14 @@ class CheckIndex(Primitive):
             raise TypeError(f"For '{self.caller}', the indices must be integers, but got {got}.")
         return indices.with_dtype(dtypes.int64)
 
-    def failure(self, index: int) -> IndexError:
-        low = -self.size if self.wraps else 0
-        return IndexError(f"For '{self.caller}', the index {index} is out of range [{low}, {self.size}).")
-
     def reference(self, indices: Array) -> Array:
-        bad = (indices >= self.size) | (indices < (-self.size if self.wraps else 0))
-        if bad.any():
-            raise self.failure(int(indices[bad].flat[0]))
-        wide = indices.astype(np.int64)
-        return np.where(wide < 0, wide + self.size, wide) if self.wraps else wide
+        low = -self.size if self.wraps else 0
+        least, greatest = (int(indices.min()), int(indices.max())) if indices.size else (0, -1)
+        if least < low or greatest >= self.size:
+            index = indices[(indices < low) | (indices >= self.size)].flat[0]
+            raise IndexError(f"For '{self.caller}', the index {index} is out of range [{low}, {self.size}).")
+        wide = indices.astype(np.int64, copy=False)
+        return np.where(wide < 0, wide + self.size, wide) if least < 0 else wide
 
 
 def _picked(name: str, x: Abstract, indices: Abstract, axis: int) -> Abstract:

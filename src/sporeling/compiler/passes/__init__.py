@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 from sporeling.compiler.passes.expand import expand
-from sporeling.compiler.passes.prune import prune_records
+from sporeling.compiler.passes.prune import prune
 from sporeling.compiler.passes.simplify import simplify
 from sporeling.ir import Graph
 
-PASSES: dict[str, Callable[[Graph], Graph]] = {"prune": prune_records, "expand": expand, "simplify": simplify}
+PASSES: dict[str, Callable[[Graph], Graph]] = {"prune": prune, "expand": expand, "simplify": simplify}

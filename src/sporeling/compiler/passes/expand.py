@@ -15,7 +15,7 @@ def expand_whole(node: Node) -> Node:
     return node.prim.expand(*node.inputs)
 
 
-@expand.rule(Kind.CONTRACTION, Kind.REDUCE, Kind.WINDOW, p.ScatterAdd)
+@expand.rule(Kind.CONTRACTION, Kind.REDUCE, Kind.WINDOW, p.ScatterAdd, p.CumSum)
 def widen_half_precision(node: Node) -> Node | None:
     """These compute in float32, as their references do. The result of a firing is not in half precision."""
     wide = dtypes.accumulator(node.dtype)

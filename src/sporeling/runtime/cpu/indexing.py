@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Sequence
-
 from sporeling import primitives as p
 from sporeling.ir import Node, dtypes
 from sporeling.runtime.cpu.elementwise import cast
@@ -12,7 +9,7 @@ from sporeling.runtime.cpu.kernel import FAILED, Launch, Routine
 from sporeling.runtime.cpu.schedule import Schedule
 from sporeling.runtime.cpu.target import host
 from sporeling.runtime.cpu.vector import Index, Value
-from sporeling.runtime.cpu.views import View, unravel
+from sporeling.runtime.cpu.views import View, around, unravel
 
 
 def check_index(schedule: Schedule, node: Node, indices: View) -> View:
@@ -34,10 +31,6 @@ def check_index(schedule: Schedule, node: Node, indices: View) -> View:
     return result
 
 
-def _around(shape: Sequence[int], axis: int) -> tuple[int, int, int]:
-    return math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
-
-
 def _clamped(code: Launch, indices: View, position: Index, size: int) -> Value:
     return (code.pointer(indices) + position).load().at_least(0).at_most(size - 1)
 
@@ -45,7 +38,7 @@ def _clamped(code: Launch, indices: View, position: Index, size: int) -> Value:
 def gather(schedule: Schedule, node: Node, table: View, indices: View) -> View:
     assert isinstance(node.prim, p.Gather)
     table, indices, result = schedule.relaid(table), schedule.relaid(indices), View.new(node.dtype, node.shape)
-    outer, size, inner = _around(table.shape, node.prim.axis)
+    outer, size, inner = around(table.shape, node.prim.axis)
     if size == 0:
         schedule.fill(result)
         return result
@@ -64,7 +57,7 @@ def gather(schedule: Schedule, node: Node, table: View, indices: View) -> View:
 def scatter(schedule: Schedule, node: Node, base: View, indices: View, updates: View) -> View:
     """Each task owns some rows of the result and goes through all the indices, so sums keep their order."""
     assert isinstance(node.prim, p.ScatterAdd | p.ScatterUpdate)
-    adds, (outer, size, inner) = isinstance(node.prim, p.ScatterAdd), _around(node.shape, node.prim.axis)
+    adds, (outer, size, inner) = isinstance(node.prim, p.ScatterAdd), around(node.shape, node.prim.axis)
     result = schedule.copy(base, View.new(node.dtype, node.shape))
     indices, updates = schedule.relaid(indices), schedule.relaid(updates)
     shares = max(1, min(size, inner // 32, 8)) if outer == 1 else 1

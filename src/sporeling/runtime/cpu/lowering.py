@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from sporeling import primitives as p
 from sporeling.ir import Constant, Graph, Item, Kind, Node, Primitive, ancestry, dtypes
 from sporeling.primitives.control import If, While
-from sporeling.runtime.cpu import control, elementwise, indexing, products, stencils
+from sporeling.runtime.cpu import control, elementwise, indexing, products, running, stencils
 from sporeling.runtime.cpu.roots import Uses
 from sporeling.runtime.cpu.schedule import Schedule, constant_view
 from sporeling.runtime.cpu.views import IOTA, Order, View
@@ -57,6 +57,7 @@ _LOWERINGS: dict[type[Primitive], Callable[..., View]] = {
     p.Gather: indexing.gather,
     p.ScatterAdd: indexing.scatter,
     p.ScatterUpdate: indexing.scatter,
+    p.CumSum: running.cumulative_sum,
     p.MatMul: products.matmul,
     p.Conv: products.conv,
     p.ConvTranspose: products.conv_transpose,

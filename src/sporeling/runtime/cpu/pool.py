@@ -115,7 +115,7 @@ def _worker() -> str:
 
 
 def _driver() -> str:
-    """Runs a record's launches up to its end, and leaves its position at the next, or the complement of one that failed."""
+    """Runs a record's launches. It leaves the position at the next, or at the complement of one that failed."""
     code = Code()
     bases = _argument(code, "record")
     start, end = (bases + POSITION).load(), (bases + END).load()

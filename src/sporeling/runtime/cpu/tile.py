@@ -30,6 +30,9 @@ def are_evenly_spaced(rows: Sequence[Axis], count: int) -> bool:
 def choose_tile(rows: Sequence[Axis], columns: int, dtype: DType) -> Tile:
     """The tile with the fewest cycles, on a core that starts two loads and two four-cycle products in each."""
     lanes, rows = host().lanes(dtype), merged(rows)
+    # More rows than a cache set has ways would evict each other, and too few registers hold uneven ones' addresses.
+    apart = abs(rows[-1].strides[0]) * dtype.itemsize if rows else 0
+    most_rows = 6 if apart % 1024 == 0 else 8
 
     def cycles(tile: Tile) -> float:
         def step(width: int) -> float:
@@ -44,7 +47,7 @@ def choose_tile(rows: Sequence[Axis], columns: int, dtype: DType) -> Tile:
         Tile(count, vectors * lanes)
         for vectors in range(1, min(4, -(-columns // lanes)) + 1)
         for count in range(1, min(extent(rows), (host().registers - vectors - 1) // vectors, 14) + 1)
-        if count <= 8 or are_evenly_spaced(rows, count)  # else there are too few registers for the addresses
+        if count <= most_rows or (vectors == 1 and (count <= 8 or (apart <= 256 and are_evenly_spaced(rows, count))))
     ]
     return min(tiles, key=cycles)
 

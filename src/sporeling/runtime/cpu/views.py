@@ -168,6 +168,11 @@ def advanced(totals: Sequence[Index], axis: Axis, steps: Index) -> list[Index]:
     return [total + moves[stride] for total, stride in zip(totals, axis.strides, strict=True)]
 
 
+def around(shape: Sequence[int], axis: int) -> tuple[int, int, int]:
+    """The size of all before an axis, its own, and that of all after it."""
+    return math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
+
+
 def pixel_axes(rank: int) -> tuple[int, ...]:
     """Of an image (N, C, *), all but the channels."""
     return (0, *range(2, rank))
