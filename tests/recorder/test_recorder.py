@@ -175,7 +175,7 @@ def test_a_program_that_never_reads_holds_bounded_memory():
 
 
 def test_forgetting_the_trie_changes_nothing(monkeypatch):
-    monkeypatch.setattr(recorder, "_MOST_REMEMBERED_STEPS", 3)
+    monkeypatch.setattr(recorder, "_MOST_REMEMBERED_NODES", 3)
     assert [float(ms.grad(lambda x: x * x * x)(Tensor(float(k)))) for k in range(5)] == [0, 3, 12, 27, 48]
 
 
@@ -224,3 +224,14 @@ def test_any_order_of_reads_and_writes_gives_what_numpy_gives(program):
                 del aliases[i : i + 1]
     assert [x.tolist() for x in tensors] == [x.tolist() for x in arrays]
     assert all(np.array_equal(*pair) for pair in aliases)
+
+
+def test_a_long_loop_of_changing_indices_soon_repeats_its_recordings(monkeypatch):
+    learned, learn = [], recorder.trie.learn
+    monkeypatch.setattr(recorder.trie, "learn", lambda *call: learned.append(call) or learn(*call))
+    monkeypatch.setattr(recorder, "_MOST_PENDING_TENSORS", 30)
+    x, total = ms.Tensor(np.arange(2000)), ms.Tensor(0)
+    for k in range(2000):
+        total = total + x[k]
+    assert int(total) == 1999 * 1000
+    assert len(learned) < 300

@@ -18,7 +18,9 @@ HEAD = "import mindspore as ms\nfrom mindspore import nn, ops\nms.set_context(mo
 @pytest.fixture(scope="module")
 def browser():
     path = shutil.which("chromium")
-    assert path, "the viewer's tests need `chromium` on PATH"
+    if path is None and not os.environ.get("CI"):
+        pytest.skip("needs `chromium` on PATH")
+    assert path, "CI must install chromium"
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path)
 

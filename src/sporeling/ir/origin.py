@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import linecache
 import os
 import sys
+from collections.abc import Iterator
 from contextvars import ContextVar
 from types import CodeType, FrameType
 from typing import NamedTuple, TypeVar
@@ -18,7 +20,11 @@ _DEEPEST = 8  # callers kept
 
 
 def is_user_code(code: CodeType) -> bool:
-    file = code.co_filename
+    return _is_users(code.co_filename)
+
+
+@functools.lru_cache(1024)
+def _is_users(file: str) -> bool:
     return not file.startswith((_PACKAGE, "<frozen ")) and os.path.dirname(file) != _STANDARD_LIBRARY
 
 
@@ -55,6 +61,19 @@ class Place(NamedTuple):
         return "\n".join(lines)
 
 
+def _users_frames() -> Iterator[Place]:
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        if _is_users(frame.f_code.co_filename):
+            yield Place(frame.f_code, frame.f_lasti)
+        frame = frame.f_back
+
+
+def caller() -> Place | None:
+    """Where the user's code is now."""
+    return next(_users_frames(), None)
+
+
 class Origin(NamedTuple):
     """The user's call stack, innermost first, and the path of Cells that was running."""
 
@@ -63,13 +82,7 @@ class Origin(NamedTuple):
 
     @staticmethod
     def here() -> Origin:
-        stack: list[Place] = []
-        frame: FrameType | None = sys._getframe(1)
-        while frame is not None and len(stack) < _DEEPEST:
-            if is_user_code(frame.f_code):
-                stack.append(Place(frame.f_code, frame.f_lasti))
-            frame = frame.f_back
-        return Origin(tuple(stack), current_scope.get())
+        return Origin(tuple(itertools.islice(_users_frames(), _DEEPEST)), current_scope.get())
 
     def of_gradient(self) -> Origin:
         """The origin of the nodes that differentiate a node from here."""

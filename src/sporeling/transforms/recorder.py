@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import sys
 import weakref
-from collections import Counter
 from collections.abc import Hashable
-from typing import Any
+from typing import Any, ClassVar
 
 from sporeling.compiler.pipeline import run_with_checks
 from sporeling.context import settings
 from sporeling.ir import Graph, Interpreter, Node, Origin, placeholder
+from sporeling.ir.origin import caller
 from sporeling.runtime.backend import Interrupted, Ownership
 from sporeling.tensor import Buffer, Tensor
 from sporeling.tensor.staging import operand_flags
@@ -20,9 +20,9 @@ from sporeling.transforms.tiers import Tiered, interpreting_cost
 from sporeling.transforms.trie import Step
 
 # Backstops for programs that never read a value, and for those that never repeat.
-_MOST_PENDING_TENSORS = 8192
+_MOST_PENDING_TENSORS = 1024  # few enough that a long loop soon repeats its recordings
 _MOST_PENDING_BYTES = 256 << 20
-_MOST_REMEMBERED_STEPS = 50_000
+_MOST_REMEMBERED_NODES = 200_000
 
 _CONSTANT_VARIANTS = 2  # a call that comes with yet other numbers takes them as arguments
 _CHEAP_CHECK = 3e5  # nanoseconds; an index that costs more to compute is not computed twice
@@ -35,14 +35,15 @@ class Recorder(Tape):
 
     is_staging = False
     _root, _remembered = Step(), 0
+    _numbers: ClassVar[dict[Hashable, set[Hashable]]] = {}  # those that each call in the source has come with
 
     def __init__(self) -> None:
         super().__init__()
         self._restart()
 
     def _restart(self) -> None:
-        if Recorder._remembered > _MOST_REMEMBERED_STEPS:
-            Recorder._root, Recorder._remembered = Step(), 0
+        if Recorder._remembered > _MOST_REMEMBERED_NODES:
+            Recorder._root, Recorder._remembered, Recorder._numbers = Step(), 0, {}
         self._position = Recorder._root
         self._holders: list[weakref.ref[Tensor]] = []  # each tensor that was given a node
         self._captured: dict[int, tuple[Buffer, Node]] = {}  # by the id of a tensor that came with a value
@@ -83,7 +84,7 @@ class Recorder(Tape):
             return result
 
     def _remember(self, key: Hashable, step: Step) -> Step:
-        Recorder._remembered += 1
+        Recorder._remembered += 1 + step.size
         self._position.following[key] = step
         return step
 
@@ -92,12 +93,17 @@ class Recorder(Tape):
     ) -> tuple[tuple[Any, ...], dict[str, Any]] | None:
         """The arguments with tensors for their numbers, if this call keeps coming with other numbers."""
         flags = operand_flags(key[0], len(args), key[1])
-        blank = key[:2] + tuple(trie.without_numbers(x) if flag else x for x, flag in zip(key[2:], flags, strict=True))
-        if blank == key:
+        numbers = tuple(
+            [number for x, flag in zip(key[2:], flags, strict=True) if flag for number in trie.numbers_in(x)]
+        )
+        if not numbers:
             return None
-        variants = self._position.variants = self._position.variants or Counter()
-        variants[blank] += 1
-        if variants[blank] <= _CONSTANT_VARIANTS:
+        # By the line of the call and not by its place in the trie, where each trip of a loop would start from nothing.
+        place = caller()
+        seen = Recorder._numbers.setdefault((key[0], place and (id(place.code), place.offset)), set())
+        if len(seen) <= _CONSTANT_VARIANTS:
+            seen.add(numbers)
+        if len(seen) <= _CONSTANT_VARIANTS:
             return None
         values = [trie.with_scalars(x) if flag else x for x, flag in zip((*args, *kwargs.values()), flags, strict=True)]
         return tuple(values[: len(args)]), dict(zip(kwargs, values[len(args) :], strict=True))
@@ -210,7 +216,8 @@ class Recorder(Tape):
     def flush(self) -> None:
         """Compute every live tensor. Inside `grad` the recording goes on afterwards, since it is also the tape."""
         with LOCK:
-            live = [tensor for ref in self._holders if (tensor := ref()) is not None and tensor._tape is self]
+            held = {id(tensor): tensor for ref in self._holders if (tensor := ref()) is not None}
+            live = [tensor for tensor in held.values() if tensor._tape is self]
             pending = [tensor for tensor in live if tensor._buffer is None]
             outputs = tuple([tensor._node for tensor in pending])
             interruption = None

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Hashable, Iterator
 from typing import Any
 
@@ -18,15 +17,15 @@ from sporeling.tensor.tape import Body, Tape
 class Step:
     """A place in the trie. A call's key leads from it to the next one."""
 
-    __slots__ = ("checks", "following", "is_plain", "mark", "plans", "result", "variants")
+    __slots__ = ("checks", "following", "is_plain", "mark", "plans", "result", "size")
 
     def __init__(self, result: Any = None, after: int = -1) -> None:
         self.result = result  # a node, or nested tuples and lists of them
         nodes = ancestry(leaves(result), after=after)
+        self.size = len(nodes)
         self.checks = [node for node in nodes if node.prim.may_fail]
         self.is_plain = type(result) is Node and result.type.is_static and not self.checks
         self.following: dict[Hashable, Step] = {}
-        self.variants: Counter[Hashable] | None = None  # how often a call came here with other numbers
         self.plans: dict[Hashable, Any] = {}
         self.mark = next_serial()
 
@@ -89,12 +88,11 @@ def _nodes_of(result: Any) -> Any:
     return type(result)(map(_nodes_of, result)) if type(result) in (tuple, list) else result
 
 
-def without_numbers(key: Any) -> Hashable:
-    if type(key) is int and -(2**63) <= key < 2**63:
-        return int
+def numbers_in(key: Any) -> list[Hashable]:
+    """Those in a frozen argument that `with_scalars` would replace."""
     if type(key) is tuple:
-        return float if key[0] is float else tuple(map(without_numbers, key))
-    return key  # type: ignore[no-any-return]
+        return [key] if key[0] is float else [number for part in key[1:] for number in numbers_in(part)]
+    return [key] if type(key) is int and -(2**63) <= key < 2**63 else []
 
 
 def with_scalars(value: Any) -> Any:
