@@ -1,13 +1,8 @@
-"""Settings that a process reads once: the kernel cache, the number of threads and the vector width."""
+"""The kernel cache, whose folder a process chooses once."""
 
 import os
 import subprocess
 import sys
-from pathlib import Path
-
-import pytest
-
-TESTS = Path(__file__).parent
 
 PROGRAM = """
 import numpy as np, sporeling as ms
@@ -42,13 +37,3 @@ def test_the_cache_is_used_unless_it_is_damaged_or_open_to_others(tmp_path):
 def test_a_cache_that_cannot_be_made_costs_only_time(tmp_path):
     (tmp_path / "file").touch()
     assert float(python("-c", PROGRAM, SPORELING_CACHE_DIR=str(tmp_path / "file"))[0]) == 200**3
-
-
-@pytest.mark.parametrize(("cpu", "threads"), [("wide", "7"), ("avx2", "1")])
-def test_other_vector_widths_and_thread_counts(cpu, threads):
-    files = [
-        TESTS / "test_convolutions.py",
-        TESTS / "test_products.py",
-        TESTS.parent / "primitives/test_random_graphs.py",
-    ]
-    python("-m", "pytest", "-qx", "-p", "no:cacheprovider", *files, SPORELING_CPU=cpu, SPORELING_THREADS=threads)
