@@ -12,6 +12,8 @@ from sporeling.runtime.backend import Ownership
 # (image, output channels, size, stride, padding, dilation, groups)
 CASES = {
     "first layer": ((5, 3, 19, 23), 10, 5, 1, (2, 2), 1, 1),
+    "few channels out": ((3, 40, 12, 13), 2, 3, 1, (1, 1), 1, 1),
+    "few channels in, strided": ((3, 3, 18, 16), 70, 4, 2, (1, 1), 1, 1),
     "strided": ((3, 20, 17, 16), 37, 3, 2, (1, 1), 1, 1),
     "stride past the window": ((2, 9, 14, 11), 5, 2, 3, (0, 1), 1, 1),
     "pointwise": ((16, 24, 16, 16), 50, 1, 1, (0, 0), 1, 1),

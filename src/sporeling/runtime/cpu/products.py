@@ -14,6 +14,7 @@ from sporeling.runtime.cpu import stencils, winograd
 from sporeling.runtime.cpu.matmul import Product, panels_of
 from sporeling.runtime.cpu.producer import Operation
 from sporeling.runtime.cpu.schedule import Schedule
+from sporeling.runtime.cpu.target import host
 from sporeling.runtime.cpu.tile import choose_tile
 from sporeling.runtime.cpu.views import Order, View, channels_last, pixel_axes
 
@@ -103,10 +104,33 @@ def _forward_windows(schedule: Schedule, conv: Convolution, image: View, respons
     return _windows(_prepared(schedule, image, window.padding), conv.groups, taps)
 
 
+def _is_narrow(node: Node, source: View) -> bool:
+    """Whether the result has so few channels that it pays to fill the vectors with taps as well."""
+    assert isinstance(node.prim, Convolution)
+    lanes, taps, depth = host().lanes(node.dtype), math.prod(node.prim.window.size), source.shape[1]
+    sources, results = math.prod(source.shape[2:]), math.prod(node.shape[2:])
+    used = taps / math.prod(node.prim.window.stride) if isinstance(node.prim, p.ConvTranspose) else taps
+    by_taps = sources * depth * -(-taps * node.shape[1] // lanes) + results * (10 * used + 2 * taps)
+    return node.prim.groups == 1 and node.shape[1] < lanes and by_taps < 0.8 * results * used * depth
+
+
+def _by_taps(schedule: Schedule, node: Node, source: View, filters: View) -> View:
+    """Multiply each source pixel by all of `filters`, which are (source channels, *taps, channels), and then sum."""
+    rank, columns = node.ndim, math.prod(filters.shape[1:])
+    b = schedule.relaid(filters)._replace(shape=(filters.shape[0], columns), strides=(columns, 1))
+    shares = placeholder(Abstract((source.shape[0], columns, *source.shape[2:]), node.dtype))
+    layout = _Layout(pixel_axes(rank), 1, channels_last(rank))
+    return stencils.sum_of_taps(
+        schedule, node, _contract(schedule, shares, source.transposed(layout.order), b, 0, layout)
+    )
+
+
 def conv(schedule: Schedule, node: Node, image: View, filters: View) -> View:
     assert isinstance(node.prim, p.Conv)
     if _is_depthwise(node.prim, filters.shape):
         return stencils.depthwise(schedule, node, image, filters)
+    if _is_narrow(node, image):
+        return _by_taps(schedule, node, image, filters.transposed([*range(1, node.ndim), 0]))
     if winograd.is_worthwhile(node.prim, image.shape, node.shape, node.dtype):
         padding = [before for before, _ in node.prim.window.padding]
         return winograd.convolve(schedule, node, image, filters.transposed([2, 3, 1, 0]), padding)
@@ -164,6 +188,8 @@ def conv_transpose(schedule: Schedule, node: Node, response: View, filters: View
     assert isinstance(node.prim, p.ConvTranspose)
     if _is_depthwise(node.prim, filters.shape):
         return stencils.depthwise(schedule, node, response, filters)
+    if _is_narrow(node, response):
+        return _by_taps(schedule, node, response, filters.transposed(channels_last(node.ndim)))
     if winograd.is_worthwhile(node.prim, response.shape, node.shape, node.dtype):
         flipped = filters.transposed([2, 3, 0, 1]).narrowed(0, 2, 3, -1).narrowed(1, 2, 3, -1)
         return winograd.convolve(

@@ -116,6 +116,22 @@ def depthwise(schedule: Schedule, node: Node, source: View, filters: View) -> Vi
     return _produce(schedule, node, [source, filters], math.prod(window.size), compute)
 
 
+def sum_of_taps(schedule: Schedule, node: Node, shares: View) -> View:
+    """Finish a Conv or ConvTranspose, given each source pixel's share of the result for each tap, as its channels."""
+    assert isinstance(node.prim, p.Conv | p.ConvTranspose)
+    window, transposed = node.prim.window, isinstance(node.prim, p.ConvTranspose)
+
+    def compute(code: Launch, image: Index, place: list[Index], channel: Index, vectors: _Vectors) -> list[Variable]:
+        totals = [Variable(code.constant(0, node.dtype, lanes)) for _, lanes in vectors]
+        for tap, offset in _taps(code, window, place, shares, transposed):
+            first = _at(code, shares, image, channel) + (offset + tap * node.shape[1])
+            for total, (start, lanes) in zip(totals, vectors, strict=True):
+                total.value += (first + start).load(lanes)
+        return totals
+
+    return _produce(schedule, node, [shares], math.prod(window.size), compute)
+
+
 def depthwise_filter(schedule: Schedule, node: Node, images: View, response: View) -> View:
     assert isinstance(node.prim, p.ConvFilter)
     window, images, response = node.prim.window, _dense(schedule, images), _dense(schedule, response)
