@@ -66,7 +66,7 @@ class Program:
         """Whether the captured tensors have kept their types, which `set_data` can change."""
         return list(map(_type, self.captured)) == self._types
 
-    def __call__(self, leaves: list[Any]) -> Any:
+    def run(self, leaves: list[Any]) -> Any:
         tensors = [*map(as_tensor, leaves), *self.captured] if self._takes_numbers else leaves + self.captured
         if self._unshared and (self._always_checks or any(map(_aliases, tensors))):
             self._refuse_aliases(tensors)

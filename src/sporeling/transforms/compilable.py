@@ -23,7 +23,7 @@ class Compilable(Hookable, Tracked):
         if tape.is_staging:
             return self.__stage(args, kwargs)
         if settings.mode == GRAPH_MODE and not tape.differentiating and not is_falling_back.get():
-            return self._compiled_forward(self._forward_with_hooks, args, kwargs)
+            return self._compiled_forward.call(self._forward_with_hooks, args, kwargs)
         return self._forward_with_hooks(*args, **kwargs)
 
     def __stage(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -67,4 +67,4 @@ class Compilable(Hookable, Tracked):
 
     def compile_and_run(self, *args: Any, **kwargs: Any) -> Any:
         """Call this Cell compiled, whatever the mode."""
-        return self._compiled_forward(self._forward_with_hooks, args, kwargs)
+        return self._compiled_forward.call(self._forward_with_hooks, args, kwargs)

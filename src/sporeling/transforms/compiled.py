@@ -120,18 +120,17 @@ class Compiled(Sealed):
     def __reduce__(self) -> tuple[Any, ...]:
         return Compiled, (self.options,)
 
-    def __call__(self, function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def call(self, function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         tape = active.tape
         if tape.is_staging or tape.differentiating:
             return function(*args, **kwargs)
         with LOCK:
-            found = self._find(*split(args, kwargs, self._variability.loose)) or self._prepare(
-                function, self._call(args, kwargs)
-            )
+            key, leaves = split(args, kwargs, self._variability.loose)
+            found = self._find(key, leaves) or self._prepare(function, self._call(args, kwargs))
             while not isinstance(found, _Eager):
                 program, leaves = found
                 try:
-                    return program(leaves)
+                    return program.run(leaves)
                 except Stopped as stop:
                     found = self._recover(function, self._call(args, kwargs), program, stop)
         return self._run_eagerly(function, args, kwargs, found)

@@ -77,7 +77,7 @@ class Jitted(Sealed):
         return [self.__wrapped__]
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self._compiled(self.__wrapped__, args, kwargs)
+        return self._compiled.call(self.__wrapped__, args, kwargs)
 
     def __get__(self, owner: object, kind: type | None = None) -> Any:
         return self if owner is None else MethodType(self._as_method, owner)
@@ -117,8 +117,8 @@ class _JittedMethod(Sealed):
         if active.tape.is_staging:
             return self._function(owner, *args, **kwargs)
         if not isinstance(getattr(owner, "__dict__", None), dict):
-            return self._shared(self._function, (owner, *args), kwargs)
-        return self.compiled_for(owner)(MethodType(self._function, owner), args, kwargs)
+            return self._shared.call(self._function, (owner, *args), kwargs)
+        return self.compiled_for(owner).call(MethodType(self._function, owner), args, kwargs)
 
 
 def jit(
@@ -184,7 +184,7 @@ def compiled_like(model: object, key: Hashable, function: Function) -> Function:
         tape = active.tape
         if tape.is_staging or tape.differentiating or (compiled := cache()) is None:
             return function(*args, **kwargs)
-        return compiled(function, args, kwargs)
+        return compiled.call(function, args, kwargs)
 
     call._derived_cache = cache  # type: ignore[attr-defined]
     return call

@@ -41,7 +41,6 @@ def _engine() -> Any:
     _machine()
     engine = llvm.create_lljit_compiler(use_jit_link=True)
     engine._owned = True  # never destroyed: worker threads may be inside its code when Python exits
-    engine._dispose = lambda: None
     return engine
 
 

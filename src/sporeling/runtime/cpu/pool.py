@@ -155,7 +155,7 @@ def _driver() -> str:
 class Pool:
     def __init__(self) -> None:
         self._functions = linker.link(["declare i32 @sched_yield()\n" + text for text in (_driver(), _worker())])
-        self._functions[0].library._dispose = lambda: None  # a worker may be inside when Python exits
+        self._functions[0].library._owned = True  # never unloaded: a worker may be inside when Python exits
         self.drive, self._work = (
             ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * count)(function.address)
             for function, count in zip(self._functions, (1, 4), strict=True)
