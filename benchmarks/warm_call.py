@@ -1,4 +1,4 @@
-"""Microseconds for a warm call of a compiled function, whose kernels take next to no time.
+"""Microseconds for a warm call of a compiled function, or of an operator, whose kernels take next to no time.
 
 python benchmarks/warm_call.py
 """
@@ -28,6 +28,13 @@ def count_up(n):
     return total
 
 
+def add_up(x):
+    total = x
+    for _ in range(500):
+        total = total + x
+    return total.asnumpy()
+
+
 def main():
     array = np.ones(4, np.float32)
     x, compiled = ms.Tensor(array), ms.jit(affine, fullgraph=True)
@@ -37,6 +44,10 @@ def main():
 
         y, peer = jax.numpy.asarray(array), jax.jit(affine)
         report("x * y + 1, by jax.jit", lambda: peer(y, y).block_until_ready())
+
+    for _ in range(100):  # until the recording is compiled
+        add_up(x)
+    report("one operator in PyNative mode", lambda: add_up(x), number=100, per=500)
 
     trips, loop = ms.Tensor(1_000_000), ms.jit(count_up, fullgraph=True)
     report("one trip of a scalar loop", lambda: loop(trips), number=3, per=1_000_000)
