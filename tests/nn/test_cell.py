@@ -1,6 +1,8 @@
 import copy
 import inspect
 import pickle
+import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -211,3 +213,18 @@ class NoSuper(nn.Cell):
 def test_mistakes(action, error, words):
     with pytest.raises(error, match=words):
         action()
+
+
+def test_threads_can_share_a_cell_that_casts_its_weights():
+    net = nn.Dense(8, 8, weight_init="ones", bias_init="zeros").to_float(ms.float16)
+
+    def answers(number):
+        return {float(net(Tensor(np.full((1, 8), number, np.float32))).max()) for _ in range(200)}
+
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            assert list(pool.map(answers, range(4))) == [{0}, {8}, {16}, {24}]
+    finally:
+        sys.setswitchinterval(interval)

@@ -9,6 +9,7 @@ from typing import Any, Self
 from sporeling.ir import DType, dtypes
 from sporeling.nn.state import Stateful
 from sporeling.tensor import Parameter, Tensor, active
+from sporeling.tensor.tape import LOCK
 from sporeling.transforms.compilable import note_change
 
 __all__ = ["Cell"]
@@ -81,21 +82,22 @@ class Cell(Stateful):
         dtype, members = self._computing_dtype, vars(self)
         if dtype is None:
             return type(self)._forward_with_hooks(self, *args, **kwargs)
-        weights = {name: x for name, x in members.items() if isinstance(x, Parameter) and self._casts_parameters}
-        copies = {name: copy for name, x in weights.items() if (copy := self.cast_inputs(x, dtype)) is not x}
-        nodes = {name: copy._node for name, copy in copies.items()}
-        if copies and active.tape.is_staging:
-            note_change(self, "weights")  # so that the compiler remembers the weights, and not their copies
-        members.update(copies)
-        try:
-            args, kwargs = self.cast_inputs((args, kwargs), dtype)
-            result = type(self)._forward_with_hooks(self, *args, **kwargs)
-            return result if self._result_dtype is None else self.cast_inputs(result, self._result_dtype)
-        finally:
-            for name, node in nodes.items():
-                copy, members[name] = members[name], weights[name]
-                if getattr(copy, "_node", None) is not node:  # `construct` wrote to it
-                    weights[name].set_data(copy)
+        with LOCK:  # another thread would take the copies for the weights
+            weights = {name: x for name, x in members.items() if isinstance(x, Parameter) and self._casts_parameters}
+            copies = {name: copy for name, x in weights.items() if (copy := self.cast_inputs(x, dtype)) is not x}
+            nodes = {name: copy._node for name, copy in copies.items()}
+            if copies and active.tape.is_staging:
+                note_change(self, "weights")  # so that the compiler remembers the weights, and not their copies
+            members.update(copies)
+            try:
+                args, kwargs = self.cast_inputs((args, kwargs), dtype)
+                result = type(self)._forward_with_hooks(self, *args, **kwargs)
+                return result if self._result_dtype is None else self.cast_inputs(result, self._result_dtype)
+            finally:
+                for name, node in nodes.items():
+                    copy, members[name] = members[name], weights[name]
+                    if getattr(copy, "_node", None) is not node:  # `construct` wrote to it
+                        weights[name].set_data(copy)
 
     def to(self, device: DType | str | None = None, dtype: DType | None = None, non_blocking: bool = False) -> Self:
         """Convert the floating-point parameters and buffers to a dtype. The context, not `device`, picks the device."""
