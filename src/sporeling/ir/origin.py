@@ -38,6 +38,11 @@ class Place(NamedTuple):
         return next(itertools.islice(self.code.co_positions(), self.offset // 2, None))
 
     @property
+    def key(self) -> tuple[int, int]:
+        """Cheap to hash, which a code object is not."""
+        return id(self.code), self.offset
+
+    @property
     def file(self) -> str:
         return self.code.co_filename
 

@@ -57,8 +57,7 @@ class Recorder(Tape):
             if (self._is_due or len(self._holders) > _MOST_PENDING_TENSORS) and not self.differentiating:
                 self.flush()
             if is_checking := settings.check_numerics:  # equal calls from other lines must not share their origin
-                caller = tuple([(id(place.code), place.offset) for place in Origin.here().stack])
-                self._position = self._position.following.get(caller) or self._remember(caller, Step())
+                self._pass_marker(tuple([place.key for place in Origin.here().stack]))
             parts: list[Any] = [body, tuple(kwargs)]
             for x in (*args, *kwargs.values()) if kwargs else args:
                 if type(x) is Tensor and x._tape is self:
@@ -88,6 +87,10 @@ class Recorder(Tape):
         self._position.following[key] = step
         return step
 
+    def _pass_marker(self, key: Hashable) -> None:
+        """Take a step that makes no node, so that what follows is remembered apart for each key."""
+        self._position = self._position.following.get(key) or self._remember(key, Step())
+
     def _vary(
         self, key: tuple[Any, ...], args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> tuple[tuple[Any, ...], dict[str, Any]] | None:
@@ -100,7 +103,7 @@ class Recorder(Tape):
             return None
         # By the line of the call and not by its place in the trie, where each trip of a loop would start from nothing.
         place = caller()
-        seen = Recorder._numbers.setdefault((key[0], place and (id(place.code), place.offset)), set())
+        seen = Recorder._numbers.setdefault((key[0], place and place.key), set())
         if len(seen) <= _CONSTANT_VARIANTS:
             seen.add(numbers)
         if len(seen) <= _CONSTANT_VARIANTS:
@@ -233,7 +236,7 @@ class Recorder(Tape):
                 self._restart()
             elif outputs:
                 self._known.update(zip(outputs, results, strict=True))
-                self._position = self._position.following.get(outputs) or self._remember(outputs, Step())
+                self._pass_marker(outputs)
                 self._is_due = True
             if interruption:
                 raise KeyboardInterrupt from None

@@ -148,15 +148,17 @@ class Conv3DTranspose(Primitive):
         return convolution.convolve_transposed(dout, weight, bias, 3, *window, self.group)
 
 
-class MaxPool(Primitive):
-    """The greatest value in each window of an image."""
-
+class _ImagePool(Primitive):
     def __init__(
         self, kernel_size: Sizes = 1, strides: Sizes = 1, pad_mode: str = "valid", data_format: str = "NCHW"
     ) -> None:
-        one_of("MaxPool", "data_format", data_format, ("NCHW", "NHWC"))
+        one_of(type(self).__name__, "data_format", data_format, ("NCHW", "NHWC"))
         self.kernel_size, self.strides, self.pad_mode = kernel_size, strides, pad_mode
         self.data_format = data_format
+
+
+class MaxPool(_ImagePool):
+    """The greatest value in each window of an image."""
 
     def __call__(self, x: Tensor) -> Any:
         return pooling.max_pool(
@@ -284,15 +286,8 @@ class MaxUnpool3D(Primitive):
         return pooling.max_unpool(x, argmax, 3, self.ksize, self.strides, self.pads, self.output_shape)
 
 
-class AvgPool(Primitive):
+class AvgPool(_ImagePool):
     """The mean of each window of an image."""
-
-    def __init__(
-        self, kernel_size: Sizes = 1, strides: Sizes = 1, pad_mode: str = "valid", data_format: str = "NCHW"
-    ) -> None:
-        one_of("AvgPool", "data_format", data_format, ("NCHW", "NHWC"))
-        self.kernel_size, self.strides, self.pad_mode = kernel_size, strides, pad_mode
-        self.data_format = data_format
 
     def __call__(self, x: Tensor) -> Tensor:
         return pooling.avg_pool(
